@@ -1,0 +1,107 @@
+"""A trained model on disk: one folder, versioned and checksummed, with no pickle.
+
+manifest.json   the format version, the model's name, and the other two files' SHA-256
+model.json      a `Spec`
+graph.onnx      the network; its initialisers carry the torch parameters' names
+"""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from models.errors import UserError
+
+FORMAT = 1
+STARTER = Path(__file__).parent / "starter" / "bundle"
+VARIANTS = ("baseline", "cnn")
+_MANIFEST, _SPEC, _GRAPH = "manifest.json", "model.json", "graph.onnx"
+
+
+class Widths(Struct, frozen=True):
+    word: int = 64
+    filters: int = 64
+    context: int = 32
+    hidden: int = 64  # In each direction.
+
+
+class Spec(Struct, frozen=True):
+    """Everything about a model except its weights."""
+
+    variant: str
+    widths: Widths
+    intents: tuple[str, ...]
+    slots: tuple[str, ...]
+    item_types: tuple[str, ...]
+    words: tuple[str, ...]
+    threshold: float = 0.0  # An answer with less confidence is unsure.
+
+
+class _Version(Struct):
+    format: int
+
+
+class _Manifest(_Version):
+    name: str
+    sha256: dict[str, str]
+
+
+class Bundle(Struct, frozen=True):
+    name: str  # Ends in a hash of the contents, so two models never share one.
+    spec: Spec
+    graph: bytes
+
+    @classmethod
+    def named(cls, prefix: str, spec: Spec, graph: bytes) -> Self:
+        digest = _sha256(msgspec.json.encode(spec) + graph)
+        return cls(f"{re.sub(r'[^A-Za-z0-9_.+-]+', '-', prefix)}-{digest[:6]}", spec, graph)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / _MANIFEST).is_file():
+            raise UserError(
+                f"{folder} is not a model bundle: it has no {_MANIFEST}; `deixis train` makes one"
+            )
+        try:
+            raw = (folder / _MANIFEST).read_bytes()
+            if (version := msgspec.json.decode(raw, type=_Version).format) != FORMAT:
+                raise UserError(
+                    f"the model bundle {folder} has format {version}, not {FORMAT}: upgrade deixis"
+                )
+            manifest = msgspec.json.decode(raw, type=_Manifest)
+            files = {name: (folder / name).read_bytes() for name in (_SPEC, _GRAPH)}
+            for name, content in files.items():
+                if _sha256(content) != manifest.sha256.get(name):
+                    raise ValueError(f"{name} does not match its checksum")
+            spec = msgspec.json.decode(files[_SPEC], type=Spec)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise UserError(
+                f"the model bundle {folder} is damaged ({error}): copy or train it again"
+            ) from None
+        if spec.variant not in VARIANTS:
+            raise UserError(f"the model bundle {folder} is of the variant {spec.variant!r}: upgrade deixis")
+        return cls(manifest.name, spec, files[_GRAPH])
+
+    def save(self, folder: Path) -> None:
+        """The manifest goes last, so a bundle that was cut short fails its checksums."""
+        files = {_SPEC: msgspec.json.encode(self.spec), _GRAPH: self.graph}
+        manifest = _Manifest(FORMAT, self.name, {name: _sha256(content) for name, content in files.items()})
+        files[_MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+
+
+def check_destination(folder: Path) -> None:
+    """Finds out before training, not after, that a bundle cannot be saved here."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise UserError(f"cannot write a bundle to {folder}: {existing} is not a writable folder")
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

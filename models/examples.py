@@ -1,0 +1,69 @@
+"""Examples for training, prediction and evaluation, and the files that hold them."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TypeVar
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from models.errors import UserError
+from models.jsonl import read_lines
+from models.schema import Id, Items, Text
+
+
+class Query(Struct, frozen=True, gc=False):
+    """All that `predict` needs."""
+
+    text: Text
+    screen: Items | None = None
+
+
+class LabelledSpan(Struct, frozen=True, gc=False):
+    label: Id
+    start: int
+    end: int
+
+
+class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
+    intent: Id
+    slots: tuple[LabelledSpan, ...] | None = None  # None where only the intent is labelled.
+    referent: str | UnsetType | None = UNSET  # An item's id; None for no item; unset where unknown.
+    contextual: bool | None = None  # Whether the context was present and relevant.
+    dialogue: str | int | None = None
+
+    def __post_init__(self) -> None:
+        spans = sorted((slot.start, slot.end) for slot in self.slots or ())
+        for start, end in spans:
+            if not 0 <= start < end <= len(self.text):
+                raise ValueError(f"slot {start}..{end} is not within the text's {len(self.text)} code points")
+        for (_, end), (start, _) in pairwise(spans):
+            if start < end:
+                raise ValueError(f"two slots overlap at {start}")
+
+    @property
+    def is_contextual(self) -> bool:
+        return bool(self.screen) if self.contextual is None else self.contextual
+
+
+Line = TypeVar("Line", bound=Query)
+
+
+def read(path: str, kind: type[Line]) -> Iterator[Line]:
+    decode = msgspec.json.Decoder(kind).decode
+    for number, line in read_lines(path):
+        try:
+            yield decode(line)
+        except UnicodeDecodeError:
+            raise UserError(f"{path}, line {number}: not UTF-8; save the file as UTF-8") from None
+        except RecursionError:
+            raise UserError(f"{path}, line {number}: nested too deeply") from None
+        except msgspec.DecodeError as error:
+            raise UserError(f"{path}, line {number}: {error} (expected one JSON example a line)") from None
+
+
+def read_examples(*paths: str) -> list[Example]:
+    examples = [example for path in paths for example in read(path, Example)]
+    if not examples:
+        raise UserError(f"there are no examples in {', '.join(paths)}")
+    return examples

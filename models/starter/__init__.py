@@ -1,0 +1,1 @@
+"""The starter model that ships in the package, and what builds it."""

@@ -1,0 +1,1 @@
+"""Training. Needs the `train` extra; serving never imports it."""
