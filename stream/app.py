@@ -1,0 +1,84 @@
+"""The worker: `faust -A stream.app worker`.
+
+Kafka -> join_screens -> understand -> publish -> Kafka. Each event on a channel is a whole fetch or batch,
+and a channel holds one, so a slow stage holds back those before it.
+"""
+
+import os
+
+from faust import Service, StreamT
+from faust.web import Request, Response, View
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from models.errors import UserError
+from stream.settings import Settings
+from stream.worker.faust_support import App
+from stream.worker.joiner import Batch
+from stream.worker.pipeline import Answered
+from stream.worker.source import Fetch
+
+try:
+    app = App(Settings.from_environment(os.environ))
+except UserError as error:
+    raise SystemExit(f"deixis: {error}") from None
+
+pipeline = app.pipeline
+fetches, batches, answers = (app.channel(maxsize=1) for _ in range(3))
+
+
+@app.service
+class Reader(Service):
+    """Feeds the agents. It starts after them and stops before them, so batches in flight are finished."""
+
+    async def on_start(self) -> None:
+        await pipeline.start()
+
+    async def on_stop(self) -> None:
+        await pipeline.close()
+
+    @Service.task
+    async def _read(self) -> None:
+        async for fetch in pipeline.fetches():
+            await fetches.put(fetch)
+
+
+@app.agent(fetches)
+async def join_screens(stream: StreamT[Fetch]) -> None:
+    """Stores screens, and gives each utterance the one that was showing when speech began."""
+    async for fetch in stream:
+        async for batch in pipeline.join(fetch):
+            await batches.put(batch)
+
+
+@app.agent(batches)
+async def understand(stream: StreamT[Batch]) -> None:
+    """Runs the model on a batch, off the event loop, and routes the results."""
+    async for batch in stream:
+        await answers.put(await pipeline.understand(batch))
+
+
+@app.agent(answers)
+async def publish(stream: StreamT[Answered]) -> None:
+    """Sends intent events, slot events and dead letters, and waits until Kafka has them all."""
+    async for answered in stream:
+        await pipeline.publish(answered)
+
+
+@app.timer(1.0)
+async def commit_offsets() -> None:
+    await pipeline.commit()
+
+
+@app.page("/metrics")
+async def metrics(view: View, request: Request) -> Response:
+    return view.bytes(pipeline.exposition(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+@app.page("/healthz")
+async def healthz(view: View, request: Request) -> Response:
+    return view.text("ok\n") if pipeline.is_healthy() else view.text("stuck\n", status=503)
+
+
+@app.page("/readyz")
+async def readyz(view: View, request: Request) -> Response:
+    return view.text("ready\n") if pipeline.is_ready() else view.text("not in the group\n", status=503)

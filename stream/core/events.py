@@ -1,0 +1,159 @@
+"""Input events, decoded and checked. An error names the field and what was expected, never the value."""
+
+import itertools
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta, Struct
+
+from models.schema import Id, Items, Text
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+
+Cause = Literal["not_json", "invalid", "too_large", "too_deep"]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+_Timestamp = int | float | Annotated[datetime, Meta(tz=True)] | None
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_Event = TypeVar("_Event")
+
+
+class BadRecord(Exception):
+    """A record that can never be processed: set it aside and carry on."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class _Alternative(Struct, gc=False):
+    text: Text
+    confidence: float | None = None
+
+
+class _UtteranceEvent(Struct, gc=False):
+    utterance_id: Id
+    device_id: Id
+    text: Text
+    timestamp: _Timestamp = None
+    final: bool | None = None
+    screen_id: Id | None = None
+    session_id: Id | None = None
+    confidence: float | None = None
+    alternatives: tuple[_Alternative, ...] | None = None
+    speech: dict[str, float | None] | None = None
+
+
+class _ScreenHeading(Struct, gc=False):
+    device_id: Id
+    timestamp: _Timestamp = None
+
+
+class ScreenEvent(_ScreenHeading, gc=False, kw_only=True):
+    items: Items
+    screen_id: Id | None = None
+
+
+class Utterance(Struct, frozen=True, gc=False):
+    utterance_id: str
+    device_id: str
+    timestamp: int  # When speech began, in epoch milliseconds by the device's clock.
+    text: str
+    screen_id: str | None
+    offset: int
+    record_time: int  # Kafka's timestamp for the record.
+
+
+class ScreenChange(Struct, frozen=True, gc=False):
+    """A device began to show something."""
+
+    device_id: str
+    timestamp: int
+    offset: int
+    event: bytes  # A valid ScreenEvent, as sent; empty if what it shows could not be read.
+
+
+class Forget(Struct, frozen=True, gc=False):
+    """A tombstone."""
+
+    device_id: str
+    record_time: int
+
+
+_utterances = msgspec.json.Decoder(_UtteranceEvent)
+_headings = msgspec.json.Decoder(_ScreenHeading)
+screen_events = msgspec.json.Decoder(ScreenEvent)
+
+
+def decode_utterance(value: bytes | None, offset: int, record_time: int) -> Utterance | None:
+    """None for a partial result, which is skipped."""
+    if value is None:
+        raise BadRecord("not_json", "the record has no value")
+    event = _decode(_utterances, value)
+    if event.final is False:
+        return None
+    timestamp = _milliseconds(event.timestamp, record_time)
+    return Utterance(
+        event.utterance_id, event.device_id, timestamp, event.text, event.screen_id, offset, record_time
+    )
+
+
+def decode_screen(value: bytes, offset: int, record_time: int) -> ScreenChange:
+    event = _decode(screen_events, value)
+    return ScreenChange(event.device_id, _milliseconds(event.timestamp, record_time), offset, value)
+
+
+def unreadable_screen(value: bytes, offset: int, record_time: int) -> ScreenChange | None:
+    """What a refused screen record still tells, if it gives a device and a time: the last screen is gone."""
+    try:
+        heading = _headings.decode(value)
+        return ScreenChange(heading.device_id, _milliseconds(heading.timestamp, record_time), offset, b"")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, BadRecord):
+        return None
+
+
+def decode_tombstone(key: bytes | None, record_time: int) -> Forget:
+    try:
+        return Forget(msgspec.convert((key or b"").decode(), Id), max(0, record_time))
+    except (UnicodeDecodeError, msgspec.ValidationError):
+        raise BadRecord("invalid", "a record with no value needs a device id as its key") from None
+
+
+def _decode(decoder: msgspec.json.Decoder[_Event], value: bytes) -> _Event:
+    if len(value) > MAX_BYTES:
+        raise BadRecord("too_large", f"the record has {len(value)} bytes; the limit is {MAX_BYTES}")
+    if value.count(b"{") + value.count(b"[") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
+        raise BadRecord("too_deep", f"the record is nested more than {MAX_DEPTH} deep")
+    try:
+        return decoder.decode(value)
+    except msgspec.ValidationError as error:
+        raise BadRecord("invalid", str(error)) from None
+    except msgspec.DecodeError as error:
+        raise BadRecord("not_json", str(error)) from None
+    except UnicodeDecodeError:
+        raise BadRecord("not_json", "the record is not UTF-8 JSON") from None
+
+
+def _depth(value: bytes) -> int:
+    brackets = _STRING.sub(b"", value).translate(None, _NOT_BRACKETS)
+    return max(itertools.accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
+
+
+def _milliseconds(timestamp: _Timestamp, record_time: int) -> int:
+    if timestamp is None:
+        timestamp = record_time
+    elif isinstance(timestamp, datetime):
+        timestamp = (timestamp - _EPOCH) // timedelta(milliseconds=1)
+    if 10**10 <= timestamp < 10**14 or 0 <= timestamp < 10**9:
+        return int(timestamp)
+    found = (
+        "is before 1970" if timestamp < 0 else "is in seconds" if timestamp < 10**10 else "is in a finer unit"
+    )
+    raise BadRecord(
+        "invalid", f"Expected epoch milliseconds or RFC 3339, but the time {found} - at `$.timestamp`"
+    )

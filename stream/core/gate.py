@@ -1,0 +1,146 @@
+"""Holds utterances until every screen that could be theirs is stored.
+
+After utterances are fetched, the broker is asked where each screen partition ends: that is their fence.
+They pass once every partition's mark has reached it, whichever worker reads that partition, so it does
+not matter how producers partition their keys. A paced partition lets them pass once it is a margin ahead
+of them. One that stops advancing lets them pass after a timeout, but with no screen.
+
+A partition's utterances leave in the order that they came. Times passed in are monotonic seconds.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stream.core.events import Utterance
+from stream.core.history import FOREVER
+from stream.core.progress import MARGIN_MS, UNKNOWN_DEMAND, Demand, Mark, Progress, without_outliers
+
+OUTAGE_TIMEOUT = 2.0  # The wait for a Redis that is down or being refilled.
+_SLICE = 1024
+_LONGEST_TICK = 1.0  # A longer gap is this process being paused, which is no fault of the screens.
+_UNFENCED = -1  # Stands for the broker among the things that a slice can wait for.
+_NOTHING = -FOREVER
+
+
+@dataclass(slots=True)
+class Slice:
+    """Consecutive utterances of one partition, which wait and pass together."""
+
+    partition: int
+    utterances: Sequence[Utterance]
+    next_offset: int  # What may be committed once they are answered.
+    arrived: float
+    demand: Demand
+    fence: Mapping[int, int] | None
+
+
+class Passed(NamedTuple):
+    slice: Slice
+    covered_until: int  # An utterance with a later record time may be missing screens, and must use none.
+
+
+class _Lane:
+    def __init__(self) -> None:
+        self.waiting: deque[Slice] = deque()
+        self.uncommitted: deque[tuple[int, int]] = deque()  # A next offset, and its slice's `since`.
+        self.last = UNKNOWN_DEMAND
+
+
+class Gate:
+    def __init__(self, partitions: Iterable[int], wait: float, timeout: float) -> None:
+        """`wait` delays each fence, for screens that are sent late. `timeout` ends a stall."""
+        self._lanes = {partition: _Lane() for partition in partitions}
+        self._wait, self._timeout = wait, timeout
+        self._stalls: dict[int, float] = {}
+        self._furthest: dict[int, int] = {}
+        self._last_tick = 0.0
+
+    def hold(self, partition: int, utterances: Sequence[Utterance], next_offset: int, now: float) -> None:
+        lane = self._lanes[partition]
+        if not utterances:
+            lane.waiting.append(Slice(partition, (), next_offset, now, lane.last, fence={}))
+        for start in range(0, len(utterances), _SLICE):
+            part, end = utterances[start : start + _SLICE], start + _SLICE
+            since = without_outliers({u.device_id: u.timestamp for u in reversed(part)})[0]
+            until = without_outliers({u.device_id: u.record_time for u in part})[-1]
+            lane.last = Demand(since, until)
+            after = utterances[end].offset if end < len(utterances) else next_offset
+            lane.waiting.append(Slice(partition, part, after, now, lane.last, fence=None))
+            lane.uncommitted.append((after, since))
+
+    def held(self) -> dict[int, int]:
+        """How many utterances wait in each partition that has a slice waiting."""
+        return {
+            p: sum(len(s.utterances) for s in lane.waiting) for p, lane in self._lanes.items() if lane.waiting
+        }
+
+    def wanting_fence(self, now: float) -> list[Slice]:
+        slices = (held for lane in self._lanes.values() for held in lane.waiting)
+        return [held for held in slices if held.fence is None and now >= held.arrived + self._wait]
+
+    def demand(self, partition: int, committed: int, caught_up: bool) -> Demand:
+        lane = self._lanes[partition]
+        while lane.uncommitted and lane.uncommitted[0][0] <= committed:
+            lane.uncommitted.popleft()
+        upcoming = lane.waiting[0].demand if lane.waiting else Demand() if caught_up else lane.last
+        return Demand(
+            min(upcoming.since, lane.uncommitted[0][1]) if lane.uncommitted else upcoming.since,
+            upcoming.until,
+        )
+
+    def passing(self, progress: Progress, now: float) -> list[Passed]:
+        """The slices that may go now, oldest first. They stay held until they are released."""
+        self._time_stalls(progress, now)
+        passed = []
+        for lane in self._lanes.values():
+            for held in lane.waiting:
+                awaited, covered_until = self._awaited(held, progress)
+                if not all(self._has_timed_out(source, progress) for source in awaited):
+                    break
+                passed.append(Passed(held, _NOTHING if awaited else covered_until))
+        return passed
+
+    def release(self, passed: Iterable[Passed]) -> None:
+        for held, _ in passed:
+            self._lanes[held.partition].waiting.popleft()
+
+    def _awaited(self, held: Slice, progress: Progress) -> tuple[list[int], int]:
+        """What the slice is waiting for, and how far the paced partitions cover it."""
+        if held.fence is None:
+            return [_UNFENCED], _NOTHING
+        awaited, covered_until = [], FOREVER
+        for partition, end in held.fence.items():
+            mark = progress.marks.get(partition, Mark(-1))
+            if mark.offset >= end:
+                continue
+            if mark.clock is not None and mark.clock >= held.demand.until + MARGIN_MS:
+                covered_until = min(covered_until, mark.clock - MARGIN_MS // 2)
+            else:
+                awaited.append(partition)
+        return awaited, covered_until
+
+    def _time_stalls(self, progress: Progress, now: float) -> None:
+        """A stall runs from when a source is first awaited until it makes headway."""
+        tick, self._last_tick = min(now - self._last_tick, _LONGEST_TICK), now
+        heads = (lane.waiting[0] for lane in self._lanes.values() if lane.waiting)
+        due = [head for head in heads if now >= head.arrived + self._wait]
+        for source in {source for head in due for source in self._awaited(head, progress)[0]}:
+            self._stalls[source] = self._stalls.get(source, -tick) + tick
+        if any(head.fence for head in due):
+            self._stalls.pop(_UNFENCED, None)
+        fences = [head.fence for head in due if head.fence]
+        for partition, mark in progress.marks.items():
+            advanced = mark.offset > self._furthest.get(partition, -1) and not mark.rebuilding
+            reached = fences and all(mark.offset >= fence.get(partition, 0) for fence in fences)
+            if advanced or reached or progress.is_far_ahead(mark):
+                self._stalls.pop(partition, None)
+            self._furthest[partition] = max(mark.offset, self._furthest.get(partition, -1))
+
+    def _has_timed_out(self, source: int, progress: Progress) -> bool:
+        mark = progress.marks.get(source)
+        outage = not progress.marks or (mark is not None and mark.rebuilding)
+        return self._stalls.get(source, -1) >= (
+            min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout
+        )

@@ -1,0 +1,76 @@
+"""How far the workers have got, as they tell one another, and what follows from it.
+
+Normally screens are read to their end before the utterances behind them are answered. A screen
+partition with a long backlog is paced instead: it is read only a margin ahead of the waiting utterances,
+by record time, so that Redis need not hold the whole backlog. Every time here is a statistic over
+devices, which one device's clock cannot move.
+"""
+
+import statistics
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from stream.core.history import FOREVER
+
+LONG_BACKLOG = 50_000  # Unread screens in one partition.
+MARGIN_MS = 10 * 60 * 1000
+_CLOCK_DEVICES = 64
+_FEWEST_DEVICES = 3  # With fewer, nothing shows which one has the wrong time.
+
+
+class Mark(Struct, frozen=True):
+    """Of a screen partition."""
+
+    offset: int  # Every screen before this is in Redis.
+    clock: int | None = None  # The record time at `offset`, only in a long backlog.
+    rebuilding: bool = False  # Redis lost screens that it had, and they are being read again.
+
+
+class Demand(Struct, frozen=True):
+    """Of an utterance partition: the times for which it still needs screens. The default is idle."""
+
+    since: int = FOREVER  # The event time that a restart would go back to.
+    until: int = FOREVER  # The record time that it is waiting for.
+
+
+UNKNOWN_DEMAND = Demand(since=0)
+
+
+class Progress(Struct, frozen=True):
+    marks: Mapping[int, Mark] = {}
+    demands: Mapping[int, Demand] = {}
+
+    def needed_since(self, utterance_partitions: Iterable[int]) -> int:
+        return min(self.demands.get(partition, UNKNOWN_DEMAND).since for partition in utterance_partitions)
+
+    def is_far_ahead(self, mark: Mark) -> bool:
+        """Whether this screen partition should wait for the utterances."""
+        wanted = min((demand.until for demand in self.demands.values()), default=FOREVER)
+        return mark.clock is not None and mark.clock >= wanted + 2 * MARGIN_MS
+
+    def has_lost_since(self, earlier: "Progress") -> bool:
+        return any(p not in self.marks or self.marks[p].offset < m.offset for p, m in earlier.marks.items())
+
+
+class PartitionClock:
+    """The record time at a place in a partition: the median over the devices last seen there."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, int] = {}
+
+    def advance(self, seen: Iterable[tuple[str, int]]) -> None:
+        for device, time in seen:
+            self._times.pop(device, None)
+            self._times[device] = time
+        self._times = dict(list(self._times.items())[-_CLOCK_DEVICES:])
+
+    def read(self) -> int | None:
+        return statistics.median_low(self._times.values()) if len(self._times) >= _FEWEST_DEVICES else None
+
+
+def without_outliers(time_by_device: Mapping[str, int]) -> list[int]:
+    """The times in order, less the tenth at each end."""
+    times = sorted(time_by_device.values())
+    cut = max(1, len(times) // 10) if len(times) >= _FEWEST_DEVICES else 0
+    return times[cut : len(times) - cut]

@@ -1,0 +1,1 @@
+"""Kafka, Redis, Prometheus and Faust: everything that the core is kept ignorant of."""

@@ -1,0 +1,63 @@
+"""Every departure from Faust 0.15.3's defaults, and the reason for it.
+
+Faust runs the agents, their channels, the timer, the web server and the process. Its Kafka driver is
+switched off, because it acknowledges records whose agent failed, commits past holes, only logs a failed
+delivery, and makes four tasks a record. `source` and `sink` use aiokafka directly instead.
+"""
+
+import logging
+from typing import Any
+
+import faust
+from faust.types import AgentT
+
+from models.errors import UserError
+from stream.settings import Settings
+from stream.worker.pipeline import Pipeline
+
+
+class _Worker(faust.Worker):
+    async def on_first_start(self) -> None:
+        await super().on_first_start()  # Sets up logging.
+        deixis = logging.getLogger("deixis")
+        deixis.setLevel(min(logging.INFO, deixis.getEffectiveLevel()))
+        # At DEBUG these log whole requests and replies, and so what people said.
+        for name in ("aiokafka", "redis"):
+            library = logging.getLogger(name)
+            library.setLevel(max(logging.INFO, library.getEffectiveLevel()))
+
+    async def start(self) -> None:
+        try:
+            await super().start()
+        except UserError as error:  # Faust would print three tracebacks round it.
+            raise SystemExit(f"deixis: {error}") from None
+
+
+class App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(
+            settings.qualified("deixis"),
+            broker=[f"kafka://{server}" for server in settings.brokers()],
+            Worker=_Worker,
+            env_prefix="DEIXIS_FAUST_",  # Or a stray BROKER_URL, meant for something else, would win.
+            web_bind="127.0.0.1",
+            web_router_enabled=False,
+            web_tables_enabled=False,
+            web_graph_enabled=False,
+            web_stats_enabled=False,
+            worker_redirect_stdouts=False,
+        )
+        self.pipeline = Pipeline(settings)
+
+    async def on_first_start(self) -> None:
+        """Replaces making a data folder, which only tables need."""
+        await self.pipeline.open()
+        self.flow_control.resume()  # Channels stay shut until Faust's own consumer is assigned.
+
+    async def _on_agent_error(self, agent: AgentT[Any], exc: BaseException) -> None:
+        """Stops the worker. Faust would restart the agent, without the batch that it held."""
+        self.pipeline.abandon()
+        await self.crash(exc)

@@ -1,0 +1,233 @@
+"""Screen histories in Redis, and the progress that workers share through it.
+
+Format 1, under the deployment's namespace:
+
+screens.v1:<device>          a sorted set of the device's entries (see core.history), all at score 0
+{join.v1}:progress           a hash: `mark:<partition>` and `demand:<partition>` as JSON, `epoch`, `changes`
+{join.v1}:changes            a list of JSON arrays of the devices last written, newest last
+
+Every operation touches one device's key, or the two progress keys, which share a cluster slot.
+Writing the same screens again changes nothing.
+"""
+
+import secrets
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+import msgspec
+from redis.asyncio import Redis
+from redis.asyncio.client import Pipeline
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
+
+from models.errors import UserError
+from stream.core.history import TRIMMED, History, bound_after, entry_time, origin
+from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Demand, Mark, Progress
+from stream.settings import Settings
+
+KEPT_SCREENS = 128  # For each device, however old. Screens that utterances may still need are kept besides,
+MOST_SCREENS = LONG_BACKLOG + 15_000  # up to this many.
+_PROGRESS_TTL = 3 * 3600
+_CHANGES_KEPT = 4096
+_DEVICES_A_CHANGE = 256
+_TIMEOUT = 2.0
+
+# ARGV: the time to live, a bound before which only the latest entry is needed, then the entries.
+_ADD = """
+local key, trimmed = KEYS[1], '%(trimmed)s'
+local size = redis.call('ZCARD', key)
+local first = size >= %(kept)d and redis.call('ZRANGE', key, 0, 1)
+for i = 3, #ARGV do size = size + redis.call('ZADD', key, 0, ARGV[i]) end
+redis.call('EXPIRE', key, ARGV[1])
+if first and first[1] == trimmed then
+    size = size - redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. first[2])
+end
+if size > %(kept)d then
+    local unneeded = redis.call('ZLEXCOUNT', key, '-', '(' .. ARGV[2]) - 1
+    local surplus = math.max(math.min(size - %(kept)d, unneeded), size - %(most)d)
+    if surplus > 1 then
+        redis.call('ZREMRANGEBYRANK', key, 0, surplus - 1)
+        redis.call('ZADD', key, 0, trimmed)
+    end
+end
+"""
+
+# ARGV: the time to live, and the origin that replaces the history.
+_FORGET = """
+redis.call('DEL', KEYS[1])
+redis.call('ZADD', KEYS[1], 0, ARGV[2])
+redis.call('EXPIRE', KEYS[1], ARGV[1])
+"""
+
+# ARGV: two bounds, and how many more entries to give on each side of them.
+_READ = """
+local key, since, till, reach = KEYS[1], '(' .. ARGV[1], '(' .. ARGV[2], tonumber(ARGV[3])
+local first = math.max(0, redis.call('ZLEXCOUNT', key, '-', since) - reach)
+return redis.call('ZRANGE', key, first, redis.call('ZLEXCOUNT', key, '-', till) + reach - 1)
+"""
+
+# ARGV: an epoch to use if there is none, and the time to live.
+_ATTACH = """
+redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
+redis.call('HSETNX', KEYS[1], 'changes', 0)
+redis.call('EXPIRE', KEYS[1], ARGV[2])
+return redis.call('HGETALL', KEYS[1])
+"""
+
+# ARGV: the epoch, the time to live, the changes already seen, and the number of fields to set; then each
+# field, the value that it must still have ('' for any) and its new value; then the new changes.
+# Gives the hash and others' unseen changes, which are missing if too old; or nothing if a check fails.
+_EXCHANGE = """
+local progress, changes, last = KEYS[1], KEYS[2], 4 + 3 * tonumber(ARGV[4])
+if redis.call('HGET', progress, 'epoch') ~= ARGV[1] then return {} end
+local unseen = tonumber(redis.call('HGET', progress, 'changes')) - tonumber(ARGV[3])
+if unseen < 0 then return {} end
+for i = 5, last, 3 do
+    if ARGV[i + 1] ~= '' and redis.call('HGET', progress, ARGV[i]) ~= ARGV[i + 1] then return {} end
+end
+local news = unseen > 0 and redis.call('LRANGE', changes, -unseen, -1) or {}
+for i = last + 1, #ARGV do redis.call('RPUSH', changes, ARGV[i]) end
+redis.call('LTRIM', changes, -%(changes)d, -1)
+redis.call('HINCRBY', progress, 'changes', #ARGV - last)
+for i = 5, last, 3 do redis.call('HSET', progress, ARGV[i], ARGV[i + 2]) end
+redis.call('EXPIRE', progress, ARGV[2])
+redis.call('EXPIRE', changes, ARGV[2])
+return {redis.call('HGETALL', progress), news, unseen - #news}
+"""
+
+_marks, _demands = msgspec.json.Decoder(Mark), msgspec.json.Decoder(Demand)
+_devices = msgspec.json.Decoder(list[str])
+
+
+class HistoryLost(RedisError):
+    """Redis no longer has what it was given: it was flushed, or failed over. Attach again."""
+
+
+class DeviceWrite(NamedTuple):
+    forgotten_at: int | None  # The record time of a tombstone that comes before the entries.
+    entries: list[bytes]
+
+
+class Exchange(NamedTuple):
+    progress: Progress
+    changed: list[str] | None  # Devices that other workers have written; None if that may be any.
+
+
+def connect(settings: Settings) -> Redis:
+    """Nothing is retried unseen: after any failure the caller attaches again."""
+    return Redis.from_url(
+        settings.redis_url,
+        socket_timeout=_TIMEOUT,
+        socket_connect_timeout=_TIMEOUT,
+        retry=Retry(NoBackoff(), 0),
+    )
+
+
+async def require_redis(settings: Settings) -> None:
+    try:
+        async with connect(settings) as redis:
+            await cast(Awaitable[Any], redis.eval("return 1", 0))
+    except (RedisError, OSError, ValueError, TypeError) as error:
+        where = settings.redis_address()
+        raise UserError(
+            f"cannot use Redis at {where} ({type(error).__name__}): check DEIXIS_REDIS_URL"
+        ) from None
+
+
+class ScreenStore:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis = redis
+        self._prefix = settings.qualified("screens.v1:")
+        self._shared = [settings.qualified("{join.v1}:progress"), settings.qualified("{join.v1}:changes")]
+        # Progress expires well before any screen that it vouches for and that is not yet stale.
+        self._ttl = 2 * _PROGRESS_TTL + settings.screen_max_age_s
+        self._scripts: dict[str, str] = {}
+        self._fields: dict[bytes, bytes] = {}
+        self._progress = Progress()
+
+    async def attach(self) -> Progress:
+        """Comes first, and again after any error."""
+        trimmed = "".join(f"\\{byte:03}" for byte in TRIMMED)
+        constants = {"trimmed": trimmed, "kept": KEPT_SCREENS, "most": MOST_SCREENS, "changes": _CHANGES_KEPT}
+        for script in (_ADD, _FORGET, _READ, _ATTACH, _EXCHANGE):
+            self._scripts[script] = await self._redis.script_load(script % constants)
+        return self._note(await self._call(_ATTACH, secrets.token_hex(8), _PROGRESS_TTL))
+
+    async def write(self, writes: Mapping[str, DeviceWrite], needed_since: int) -> None:
+        """`needed_since` is the earliest time that any utterance in the log may ask about."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for device, (forgotten_at, entries) in writes.items():
+            key = self._prefix + device
+            if forgotten_at is not None:
+                pipeline.evalsha(self._scripts[_FORGET], 1, key, self._ttl, origin(forgotten_at))
+            if entries:
+                # Speech that is not in the log yet began shortly before the device's own latest screen.
+                needed = bound_after(max(0, min(needed_since, entry_time(entries[-1])) - MARGIN_MS))
+                pipeline.evalsha(self._scripts[_ADD], 1, key, self._ttl, needed, *entries)
+        await _execute(pipeline)
+
+    async def read(self, spans: Mapping[str, tuple[int, int]], reach: int) -> dict[str, History]:
+        """Each device's history between two times, with `reach` more entries on each side."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for device, (since, until) in spans.items():
+            bounds = bound_after(since), bound_after(until)
+            pipeline.evalsha(self._scripts[_READ], 1, self._prefix + device, *bounds, reach)
+        # An empty history proves nothing unless Redis still has all that it had.
+        pipeline.hgetall(self._shared[0])
+        *histories, fields = await _execute(pipeline)
+        if fields.get(b"epoch") != self._fields[b"epoch"] or _parse(fields).has_lost_since(self._progress):
+            raise HistoryLost
+        return {
+            device: History.around(entries, *span, reach)
+            for (device, span), entries in zip(spans.items(), histories, strict=True)
+        }
+
+    async def exchange(
+        self, marks: Mapping[int, Mark], demands: Mapping[int, Demand], written: Sequence[str]
+    ) -> Exchange:
+        """Publishes this worker's progress and learns the others'. Call it only once `write` has succeeded."""
+        updates: list[bytes] = []
+        for kind, states in (("mark", marks), ("demand", demands)):
+            for partition, state in states.items():
+                field, value = f"{kind}:{partition}".encode(), msgspec.json.encode(state)
+                # A mark moves only from where this worker left it, so none ever covers a lost write.
+                updates += field, self._fields.get(field, b"") if kind == "mark" else b"", value
+        changes = [
+            msgspec.json.encode(written[start : start + _DEVICES_A_CHANGE])
+            for start in range(0, len(written), _DEVICES_A_CHANGE)
+        ]
+        known = self._fields[b"epoch"], _PROGRESS_TTL, self._fields[b"changes"]
+        reply = await self._call(_EXCHANGE, *known, len(updates) // 3, *updates, *changes)
+        if not reply:
+            raise HistoryLost
+        fields, news, missed = reply
+        changed = [device for change in news for device in _devices.decode(change)]
+        return Exchange(self._note(fields), None if missed else changed)
+
+    async def _call(self, script: str, *arguments: bytes | str | int) -> Any:
+        return await cast(
+            Awaitable[Any], self._redis.evalsha(self._scripts[script], 2, *self._shared, *arguments)
+        )
+
+    def _note(self, flat: list[bytes]) -> Progress:
+        self._fields = dict(zip(flat[::2], flat[1::2], strict=True))
+        self._progress = _parse(self._fields)
+        return self._progress
+
+
+async def _execute(pipeline: Pipeline) -> list[Any]:
+    # Left to raise an error itself, redis-py would quote the command, and so a screen's text.
+    replies: list[Any] = await pipeline.execute(raise_on_error=False)
+    for reply in replies:
+        if isinstance(reply, RedisError):
+            raise reply
+    return replies
+
+
+def _parse(fields: Mapping[bytes, bytes]) -> Progress:
+    named = [(*field.partition(b":")[::2], value) for field, value in fields.items()]
+    return Progress(
+        {int(partition): _marks.decode(value) for kind, partition, value in named if kind == b"mark"},
+        {int(partition): _demands.decode(value) for kind, partition, value in named if kind == b"demand"},
+    )

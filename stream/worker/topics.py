@@ -1,0 +1,75 @@
+"""The topics' names, and making sure that they exist."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from models.errors import UserError
+from stream.core.routing import Route
+from stream.settings import Settings
+
+LARGEST_DEAD_LETTER = 16 << 20  # More than the inputs allow by default, since headers are added.
+_TIMEOUT = 15
+
+
+class Topics:
+    def __init__(self, settings: Settings, routes: Mapping[str, Route]) -> None:
+        name = settings.qualified
+        self.utterances, self.screens = name("asr.utterances"), name("screen.states")
+        self.dead_letters = name("nlu.dead-letters")
+        self.intents = {route: name(f"nlu.intents.{route}") for route in routes}
+        self.slots = {route: name(f"nlu.slots.{route}") for route in routes if routes[route].slot_events}
+        self.used = [
+            self.utterances,
+            self.screens,
+            self.dead_letters,
+            *self.intents.values(),
+            *self.slots.values(),
+        ]
+        self.every = [*self.used, name("dialogue.prompts"), name("nlu.samples"), name("nlu.labels")]
+
+
+async def create_topics(
+    settings: Settings, topics: Topics, partitions: int, replicas: int | None
+) -> list[str]:
+    """Creates those that are missing, and returns their names. Existing topics are left as they are."""
+    async with _admin(settings) as admin:
+        existing = set(await admin.list_topics())
+        missing = [name for name in topics.every if name not in existing]
+        if missing:
+            replicas = replicas or min(3, len((await admin.describe_cluster())["brokers"]))
+            configs = {topics.dead_letters: {"max.message.bytes": str(LARGEST_DEAD_LETTER)}}
+            wanted = [
+                NewTopic(name, partitions, replicas, topic_configs=configs.get(name)) for name in missing
+            ]
+            for name, code, *reason in (await admin.create_topics(wanted)).topic_errors:
+                if (error := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
+                    raise UserError(f"Kafka refused to create {name}: {next(iter(reason), error.__name__)}")
+            while not set(missing) <= set(await admin.list_topics()):  # noqa: ASYNC110 - Kafka cannot notify.
+                await asyncio.sleep(0.1)
+        return missing
+
+
+async def require_topics(settings: Settings, topics: Topics) -> None:
+    async with _admin(settings) as admin:
+        existing = set(await admin.list_topics())
+    if missing := [name for name in topics.used if name not in existing]:
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+        raise UserError(f"Kafka has no topic {', '.join(missing[:3])}{more}: run `deixis topics create`")
+
+
+@asynccontextmanager
+async def _admin(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(bootstrap_servers=settings.brokers(), client_id="deixis")
+    try:
+        async with asyncio.timeout(_TIMEOUT):
+            await admin.start()
+            yield admin
+    except (errors.KafkaError, TimeoutError) as error:
+        where, why = ", ".join(settings.brokers()), type(error).__name__
+        raise UserError(f"cannot reach Kafka at {where} ({why}): check DEIXIS_BROKER") from None
+    finally:
+        await admin.close()
