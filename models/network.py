@@ -1,7 +1,7 @@
 """The context-CNN+BiLSTM of Naik, Metallinou and Goel (2018), in torch.
 
 This is the only description of the network: training runs it, the ONNX graph is traced from it, and
-the GPU runs it with fused kernels in place of the LSTM and the heads. A variant is a choice of context
+the GPU runs it with fused kernels in place of its modules. A variant is a choice of context
 encoders. Shapes use B rows, T tokens, I items, W name tokens and H hidden units.
 """
 
@@ -60,11 +60,12 @@ class PeepholeBiLSTM(nn.Module):
         )
         self.bias.data[:, 2 * hidden : 3 * hidden] += 1  # Start by remembering.
 
-    def forward(self, words: Tensor, context: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, words: Tensor, context: Tensor | None, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Every token's state [B, T, 2H], and each direction's last [B, 2H]."""
-        inputs = torch.cat([words, context[:, None].expand(-1, words.shape[1], -1)], 2).transpose(0, 1)
+        if context is not None:
+            words = torch.cat([words, context[:, None].expand(-1, words.shape[1], -1)], 2)
         run = self._as_onnx_operator if torch.onnx.is_in_onnx_export() else self._step_by_step
-        states, last = run(inputs, lengths)  # [T, 2, B, H] and [2, B, H]
+        states, last = run(words.transpose(0, 1), lengths)  # [T, 2, B, H] and [2, B, H]
         return states.permute(2, 0, 1, 3).flatten(2), last.transpose(0, 1).flatten(1)
 
     def _step_by_step(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,7 +121,7 @@ class Network(nn.Module):
     def read(self, words: Tensor, lengths: Tensor, types: Tensor, names: Tensor) -> tuple[Tensor, Tensor]:
         """What the heads see: a state for each token, and one for the whole utterance."""
         vectors = self.dropout(self.embed(words))
-        context = self.screen(self.embed, types, names) if self.screen else vectors[:, 0, :0]
+        context = self.screen(self.embed, types, names) if self.screen else None
         states, summary = self.lstm(vectors, context, lengths)
         return self.dropout(states), self.dropout(summary)
 

@@ -1,7 +1,9 @@
 """The bundle's network on an NVIDIA GPU: fused kernels, replayed as CUDA graphs.
 
-Batches are padded to powers of two, so a few graphs serve them all. Each graph copies its batch from a
-pinned buffer, runs, and copies the scores back to another, while the host prepares the next batch.
+Batches are padded to the smallest shape, doubled along each side as needed, so a few graphs serve them
+all. Each graph copies its batch from a pinned buffer, runs, and copies the scores back to another, while
+the host prepares the next batch.
+
 If the card fails, the batch in hand and every later one is served by the fallback, and the log says so.
 """
 
@@ -18,7 +20,7 @@ import torch
 from torch import Tensor
 
 from models.backends import Backend, Scores
-from models.backends.kernels import FusedBiLSTM, FusedHead
+from models.backends.kernels import fuse
 from models.bundle import Bundle
 from models.features import Batch
 from models.network import Network, WordTable
@@ -26,7 +28,7 @@ from models.network import Network, WordTable
 log = logging.getLogger("deixis.model")
 
 _Shape = tuple[int, ...]  # Rows, tokens, items, name tokens.
-_SMALLEST = (64, 8, 8, 4)
+_SMALLEST = (64, 8, 5, 4)
 _GRAPHS_KEPT = 128
 
 
@@ -39,11 +41,11 @@ def load_network(bundle: Bundle) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def fuse(network: Network, word_width: int) -> Network:
-    network.add_module("lstm", FusedBiLSTM(network.lstm, word_width))
-    network.add_module("intent_head", FusedHead(network.intent_head))
-    network.add_module("tag_head", FusedHead(network.tag_head))
-    return network
+def _padded_shape(batch: Batch) -> _Shape:
+    sizes = (*batch.words.shape, *batch.names.shape[1:])
+    return tuple(
+        least << ((size - 1) // least).bit_length() for size, least in zip(sizes, _SMALLEST, strict=True)
+    )
 
 
 def _split(buffer: Tensor, shapes: list[_Shape]) -> list[Tensor]:
@@ -62,7 +64,6 @@ class _Graph:
             torch.zeros(sum(map(math.prod, shapes)), dtype=torch.int32, pin_memory=True)
             for shapes in (inputs, outputs)
         )
-        self._upload = upload.numpy()
         self._inputs = [part.numpy() for part in _split(upload, inputs)]
         self._outputs = [part.numpy() for part in _split(download, outputs)]
 
@@ -84,8 +85,9 @@ class _Graph:
                 self._graph.capture_end()
 
     def start(self, batch: Batch) -> None:
-        self._upload.fill(0)
         for buffer, values in zip(self._inputs, batch, strict=True):
+            if buffer.shape != values.shape:
+                buffer.fill(0)
             buffer[tuple(map(slice, values.shape))] = values
         self._graph.replay()
 
@@ -120,7 +122,7 @@ class CudaBackend:
     def open(cls, bundle: Bundle, fallback: Backend) -> Self:
         if not torch.cuda.is_available():
             raise RuntimeError("torch finds no usable GPU")
-        return cls(fuse(load_network(bundle).cuda(), bundle.spec.widths.word), fallback)
+        return cls(fuse(load_network(bundle).cuda()), fallback)
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scores]:
         batches = iter(batches)
@@ -139,8 +141,7 @@ class CudaBackend:
         for batch in batches:
             unanswered.append(batch)
             scores = running.finish(unanswered[0]) if running else None
-            sizes = (*batch.words.shape, *batch.names.shape[1:])
-            running = self._graph(tuple(map(max, _SMALLEST, (1 << (n - 1).bit_length() for n in sizes))))
+            running = self._graph(_padded_shape(batch))
             running.start(batch)
             if scores:
                 del unanswered[0]

@@ -1,5 +1,5 @@
 # mypy: allow-untyped-decorators, allow-untyped-calls
-"""Triton kernels that stand in for the network's LSTM and heads when it serves on a GPU.
+"""Triton kernels that stand in for the network's modules when it serves on a GPU.
 
 Products are taken at half precision and summed at single. Tiles have one size whatever the batch, so a
 row's arithmetic never depends on its neighbours. `TRITON_INTERPRET=1` runs the kernels on a CPU.
@@ -10,9 +10,9 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-from models.network import Head, PeepholeBiLSTM
+from models.network import Head, Network, PeepholeBiLSTM, ScreenCNN
 
-_LSTM_ROWS = 16
+_ROWS = 16
 _HEAD_ROWS = 64
 _HEAD_CLASSES = 64
 
@@ -30,13 +30,54 @@ def _tanh(x: tl.tensor) -> tl.tensor:
 def _times(
     x: tl.tensor, weights: tl.tensor, gate: tl.constexpr, K: tl.constexpr, H: tl.constexpr
 ) -> tl.tensor:
-    """`x` times one gate's [K, H] matrix, of the four at `weights`."""
+    """`x` times one of the [K, H] matrices at `weights`."""
     return tl.dot(x, tl.load(weights + (gate * K + tl.arange(0, K)[:, None]) * H + tl.arange(0, H)[None, :]))
+
+
+@triton.jit(do_not_specialize=["row_count", "item_count"])
+def _screen(
+    types: tl.tensor,
+    names: tl.tensor,
+    table: tl.tensor,
+    filters: tl.tensor,
+    key_weights: tl.tensor,
+    value_weights: tl.tensor,
+    biases: tl.tensor,
+    context: tl.tensor,
+    row_count: int,
+    item_count: int,
+    NAME: tl.constexpr,
+    W: tl.constexpr,  # The widths of a word, the filters, the keys and the context.
+    F: tl.constexpr,
+    K: tl.constexpr,
+    C: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
+    """The context of ROWS screens, from the ids of their items' types and names."""
+    row = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None]
+    w, k, c = tl.arange(0, W)[None, :], tl.arange(0, K)[None, :], tl.arange(0, C)[None, :]
+    exists = row < row_count
+    values = tl.zeros((ROWS, F), tl.float32)  # A maximum that starts at zero includes the ReLU.
+    keys = tl.zeros((ROWS, K), tl.float16)
+    item = 0
+    while item < item_count:
+        place = row * item_count + item
+        total, count = tl.zeros((ROWS, W), tl.float32), tl.zeros((ROWS, 1), tl.float32)
+        for token in tl.static_range(NAME):
+            word = tl.load(names + place * NAME + token, mask=exists, other=0)
+            total += tl.load(table + word * W + w).to(tl.float32)
+            count += (word != 0).to(tl.float32)
+        values = tl.maximum(values, _times((total / tl.maximum(count, 1)).to(tl.float16), filters, 0, W, F))
+        keys = tl.where(tl.load(types + place, mask=exists, other=0) == k + 1, 1, keys).to(tl.float16)
+        item += 1
+    mixed = _times(keys, key_weights, 0, K, C) + _times(values.to(tl.float16), value_weights, 0, F, C)
+    tl.store(context + row * C + c, (mixed + tl.load(biases + c)).to(tl.float16), mask=exists)
 
 
 @triton.jit(do_not_specialize=["row_count", "token_count"])
 def _lstm(
     words: tl.tensor,
+    table: tl.tensor,
     context: tl.tensor,
     lengths: tl.tensor,
     word_weights: tl.tensor,
@@ -48,10 +89,8 @@ def _lstm(
     last: tl.tensor,
     row_count: int,
     token_count: int,
-    WORD: tl.constexpr,
-    CONTEXT: tl.constexpr,
     HIDDEN: tl.constexpr,
-    W: tl.constexpr,  # The three widths again, rounded up to tiles.
+    W: tl.constexpr,  # The widths of a word, the context and the state, as tiles.
     C: tl.constexpr,
     H: tl.constexpr,
     ROWS: tl.constexpr,
@@ -69,7 +108,7 @@ def _lstm(
     peep_i, peep_o, peep_f = tl.load(peephole), tl.load(peephole + H), tl.load(peephole + 2 * H)
 
     # The context is the same at every token, so it joins the bias once.
-    shown = tl.load(context + row * CONTEXT + c, mask=exists & (c < CONTEXT), other=0).to(tl.float16)
+    shown = tl.load(context + row * C + c, mask=exists, other=0)
     base_i = tl.load(bias) + _times(shown, context_weights, 0, C, H)
     base_o = tl.load(bias + H) + _times(shown, context_weights, 1, C, H)
     base_f = tl.load(bias + 2 * H) + _times(shown, context_weights, 2, C, H)
@@ -81,7 +120,7 @@ def _lstm(
     while step < steps:
         real = step < length
         token = row * token_count + step + way * (length - 1 - 2 * step)
-        word = tl.load(words + token * WORD + w, mask=real & (w < WORD), other=0).to(tl.float16)
+        word = tl.load(table + tl.load(words + token, mask=real, other=0) * W + w)
         i = base_i + _times(word, word_weights, 0, W, H) + _times(state, state_weights, 0, H, H)
         o = base_o + _times(word, word_weights, 1, W, H) + _times(state, state_weights, 1, H, H)
         f = base_f + _times(word, word_weights, 2, W, H) + _times(state, state_weights, 2, H, H)
@@ -135,32 +174,55 @@ def _padded(values: Tensor, *last_sizes: int, fill: float = 0.0) -> Tensor:
     return padded
 
 
-class FusedBiLSTM(nn.Module):
-    def __init__(self, lstm: PeepholeBiLSTM, word: int) -> None:
+def _tiled(weights: Tensor) -> Tensor:
+    """A linear layer's weights, laid out for `_times`."""
+    return _padded(weights.mT, *map(_tile, weights.mT.shape[-2:])).half()
+
+
+class _FusedScreen(nn.Module):
+    def __init__(self, screen: ScreenCNN, table: Tensor) -> None:
         super().__init__()
-        self.widths = (word, lstm.input.shape[2] - word, lstm.hidden)
-        tile = _tile(lstm.hidden)
-        matrices = (lstm.input[..., :word], lstm.input[..., word:], lstm.recurrent)
+        keys = screen.indicators.shape[1]
+        matrices = screen.filters.weight, screen.narrow.weight[:, :keys], screen.narrow.weight[:, keys:]
+        filters, by_key, by_value = map(_tiled, matrices)
+        self.weights = table, filters, by_key, by_value, _padded(screen.narrow.bias, by_key.shape[1])
+        self.widths = *filters.shape, *by_key.shape
+
+    def forward(self, embed: nn.Module, types: Tensor, names: Tensor) -> Tensor:
+        context = types.new_empty(len(types), self.widths[-1], dtype=torch.half)
+        _screen[(triton.cdiv(len(types), _ROWS),)](
+            types, names, *self.weights, context, *names.shape, *self.widths, _ROWS
+        )
+        return context
+
+
+class _FusedBiLSTM(nn.Module):
+    def __init__(self, lstm: PeepholeBiLSTM, table: Tensor, word: int) -> None:
+        super().__init__()
+        self.table, self.hidden = table, lstm.hidden
+        matrices = lstm.input[..., :word], lstm.input[..., word:], lstm.recurrent
+        self.widths = [_tile(matrix.shape[2]) for matrix in matrices]
         self.weights = [
-            *(_padded(m.unflatten(1, (4, -1)).mT, _tile(m.shape[2]), tile).half() for m in matrices),
-            _padded(lstm.bias.unflatten(1, (4, -1)), tile),
-            _padded(lstm.peephole.unflatten(1, (3, -1)), tile),
+            *(_tiled(matrix.unflatten(1, (4, -1))) for matrix in matrices),
+            _padded(lstm.bias.unflatten(1, (4, -1)), self.widths[2]),
+            _padded(lstm.peephole.unflatten(1, (3, -1)), self.widths[2]),
         ]
 
-    def forward(self, words: Tensor, context: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        rows, tokens, _ = words.shape
-        hidden = self.widths[2]
-        states = words.new_zeros(rows, tokens, 2 * hidden, dtype=torch.half)
-        last = words.new_empty(rows, 2 * hidden, dtype=torch.half)
-        _lstm[(triton.cdiv(rows, _LSTM_ROWS), 2)](
-            *(words, context, lengths, *self.weights, states, last, rows, tokens),
-            *(*self.widths, *map(_tile, self.widths), _LSTM_ROWS),
-            num_warps=4 if hidden <= 64 else 8,
+    def forward(self, words: Tensor, context: Tensor | None, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        rows, tokens = words.shape
+        if context is None:
+            context = self.table.new_zeros(rows, self.widths[1])
+        states = self.table.new_zeros(rows, tokens, 2 * self.hidden)
+        last = self.table.new_empty(rows, 2 * self.hidden)
+        _lstm[(triton.cdiv(rows, _ROWS), 2)](
+            *(words, self.table, context, lengths, *self.weights, states, last),
+            *(rows, tokens, self.hidden, *self.widths, _ROWS),
+            num_warps=4 if self.hidden <= 64 else 8,
         )
         return states, last
 
 
-class FusedHead(nn.Module):
+class _FusedHead(nn.Module):
     def __init__(self, head: Head) -> None:
         super().__init__()
         classes = triton.cdiv(head.out_features, _HEAD_CLASSES) * _HEAD_CLASSES
@@ -176,3 +238,16 @@ class FusedHead(nn.Module):
             num_stages=1,
         )
         return labels, probabilities
+
+
+def fuse(network: Network) -> Network:
+    """Swaps each module for its kernel. The kernels look words up themselves, so they are passed ids."""
+    vectors = network.get_buffer("embed.vectors")
+    table = _padded(vectors, _tile(vectors.shape[1]))
+    network.embed = nn.Identity()
+    if network.screen:
+        network.add_module("screen", _FusedScreen(network.screen, table))
+    network.add_module("lstm", _FusedBiLSTM(network.lstm, table, vectors.shape[1]))
+    network.add_module("intent_head", _FusedHead(network.intent_head))
+    network.add_module("tag_head", _FusedHead(network.tag_head))
+    return network

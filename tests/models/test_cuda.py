@@ -1,0 +1,74 @@
+"""Needs a card. Without one, test_kernels.py checks the kernels in Triton's interpreter."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from models.backends import cuda
+from models.examples import Query
+from models.model import Model
+from models.schema import Item
+from models.training.trainer import Recipe, train
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+
+
+@pytest.fixture
+def model():
+    return Model.load(device="auto")
+
+
+def assert_alike(got, wanted):
+    pairs = list(zip(got, wanted, strict=True))
+    frames = [[(p.intent, [(s.label, s.start, s.end) for s in p.slots]) for p in pair] for pair in pairs]
+    assert sum(a != b for a, b in frames) <= len(pairs) // 500  # Half precision may tip a near tie.
+    assert max(abs(a.confidence - b.confidence) for a, b in pairs) < 0.01
+
+
+def test_auto_picks_the_card_and_answers_as_the_cpu_does(model, starter, generated):
+    crowded = tuple(Item(str(n), "Onscreen_Book", f"volume {n} of many") for n in range(500))
+    requests = [*generated, Query("a! " * 660), Query("read the last one", crowded), Query("")]
+    with ThreadPoolExecutor(1) as elsewhere:  # As in the worker.
+        assert_alike(elsewhere.submit(model.predict, requests).result(), starter.predict(requests))
+    assert model.backend.device == "cuda"
+
+
+def test_a_result_does_not_depend_on_its_batch(model, generated):
+    together = model.predict(generated)
+    for index in random.Random(0).sample(range(len(generated)), 400):
+        assert model.predict([generated[index]]) == [together[index]]
+    assert model.backend.device == "cuda"
+
+
+def test_graphs_are_dropped_and_captured_again(model, generated, monkeypatch):
+    before = model.predict(generated)
+    monkeypatch.setattr(cuda, "_GRAPHS_KEPT", 2)
+    fresh = Model.load(device="cuda")
+    assert fresh.predict(generated * 3) == before * 3
+    assert fresh.backend.device == "cuda"
+
+
+def test_running_out_of_memory_moves_to_the_cpu_and_says_so(model, starter, generated, caplog):
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(1e-6)
+    try:
+        got = model.predict(generated * 2)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert_alike(got, starter.predict(generated * 2))
+    assert model.backend.device == "cpu"
+    assert "the GPU failed" in caplog.text
+
+
+def test_training_uses_the_card_and_is_seeded(generated, tmp_path, caplog):
+    caplog.set_level("INFO")
+    bundles = [train("card", generated, None, {}, Recipe(epochs=2), "cuda") for _ in range(2)]
+    assert "on cuda" in caplog.text
+    assert bundles[0] == bundles[1]
+    bundles[0].save(tmp_path)
+    predictions = Model.load(tmp_path, "cuda").predict(generated)
+    assert sum(p.intent == e.intent for p, e in zip(predictions, generated, strict=True)) > 0.8 * len(
+        generated
+    )
