@@ -39,7 +39,7 @@ class Reader(Service):
     @Service.task
     async def _read(self) -> None:
         async for fetch in pipeline.fetches():
-            await fetches.put(fetch)
+            await fetches.send(value=fetch)
 
 
 @app.agent(fetches)
@@ -47,14 +47,14 @@ async def join_screens(stream: StreamT[Fetch]) -> None:
     """Stores screens, and gives each utterance the one that was showing when speech began."""
     async for fetch in stream:
         async for batch in pipeline.join(fetch):
-            await batches.put(batch)
+            await batches.send(value=batch)
 
 
 @app.agent(batches)
 async def understand(stream: StreamT[Batch]) -> None:
     """Runs the model on a batch, off the event loop, and routes the results."""
     async for batch in stream:
-        await answers.put(await pipeline.understand(batch))
+        await answers.send(value=await pipeline.understand(batch))
 
 
 @app.agent(answers)
@@ -64,7 +64,7 @@ async def publish(stream: StreamT[Answered]) -> None:
         await pipeline.publish(answered)
 
 
-@app.timer(1.0)
+@app.timer(1.0)  # type: ignore[untyped-decorator]
 async def commit_offsets() -> None:
     await pipeline.commit()
 

@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 import torch
@@ -6,12 +7,19 @@ from hypothesis import settings
 
 from models.model import Model
 from models.starter.generator import Generator
+from stream.demo.local import EmbeddedBroker, embedded_redis
+from tests.support.deployment import Deployment
+from tests.support.servers import INSTALL, KafkaServer, RedisServer, installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--data", help="the folder of public data sets, for tests/benchmarks/accuracy.py")
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +32,45 @@ def generated():
     """Generated requests of many lengths, with and without screens."""
     generator = Generator(["Night Train", "A Very Long Engagement in the Middle of the Long Winter"], seed=7)
     return [generator.example() for _ in range(1500)]
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    if installed("java", "mvn"):
+        with KafkaServer(tmp_path_factory.mktemp("kafka")) as server:
+            yield server
+    else:
+        yield EmbeddedBroker()
+
+
+@pytest.fixture
+def real_kafka(kafka):
+    if isinstance(kafka, EmbeddedBroker):
+        pytest.skip(f"needs a real Kafka: {INSTALL}")
+    return kafka
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    if installed("redis-server"):
+        with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+            yield server.url
+    else:
+        with embedded_redis() as url:
+            yield url
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """A real Redis that the test may stop."""
+    if not installed("redis-server"):
+        pytest.skip(f"needs a real Redis: {INSTALL}")
+    with RedisServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def deployment(kafka, redis_url, tmp_path):
+    """Has no topics yet, so that a test can change its settings first."""
+    with closing(Deployment(kafka, redis_url, tmp_path)) as deployment:
+        yield deployment

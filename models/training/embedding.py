@@ -61,7 +61,7 @@ class TrainedEmbedding(nn.Module):
             ids = torch.where((chance < _FORGET_WORD) & (ids != PAD), UNKNOWN_WORD, ids)
             learned_ids = torch.where(chance < self.forget[ids], UNKNOWN_WORD, ids)
         learned_ids = torch.where(learned_ids < self.learned.num_embeddings, learned_ids, UNKNOWN_WORD)
-        distinct, places = ids.unique(return_inverse=True)
+        distinct, places = torch.unique(ids, return_inverse=True)
         projected = nn.functional.embedding(places, self.project(self.pretrained[distinct]))
         return projected.add(self.learned(learned_ids))
 

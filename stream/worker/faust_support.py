@@ -9,6 +9,7 @@ import logging
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 from faust.types import AgentT
 
 from models.errors import UserError
@@ -33,9 +34,12 @@ class _Worker(faust.Worker):
             raise SystemExit(f"deixis: {error}") from None
 
 
+class _WithoutKafka(BootStrategy):
+    enable_kafka = False
+
+
 class App(faust.App):
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka = False
+    BootStrategy = _WithoutKafka
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(

@@ -122,9 +122,7 @@ class Joiner:
                 self.redis_is_up = True
                 return refused
             if self._clock() >= self._next_attach:
-                if ends := await self.assignment.end_offsets(self._topics.screens):
-                    await self._feed.attach(ends)
-                    return []
+                await self._feed.attach()
         except (RedisError, OSError) as error:
             self._lose_redis(error)
         return []

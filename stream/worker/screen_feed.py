@@ -34,9 +34,11 @@ class ScreenFeed:
         # Before this, records have been stored once and their dead letters are on their way.
         self.handled = {partition: assignment.committed[partition] for partition in self._partitions}
 
-    async def attach(self, ends: Mapping[int, int]) -> None:
+    async def attach(self) -> None:
         """Records fetched before this are of no use: fetch again."""
         stored = (await self._store.attach()).marks
+        if not (ends := await self._assignment.end_offsets(self._topics.screens)):
+            return
         marks = {}
         for partition in self._partitions:
             offset = stored.get(partition.partition, Mark(0)).offset

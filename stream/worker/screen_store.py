@@ -11,8 +11,8 @@ Writing the same screens again changes nothing.
 """
 
 import secrets
-from collections.abc import Awaitable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 from redis.asyncio import Redis
@@ -127,7 +127,7 @@ def connect(settings: Settings) -> Redis:
 async def require_redis(settings: Settings) -> None:
     try:
         async with connect(settings) as redis:
-            await cast(Awaitable[Any], redis.eval("return 1", 0))
+            await redis.eval("return 1", 0)
     except (RedisError, OSError, ValueError, TypeError) as error:
         where = settings.redis_address()
         raise UserError(
@@ -186,7 +186,7 @@ class ScreenStore:
     async def exchange(
         self, marks: Mapping[int, Mark], demands: Mapping[int, Demand], written: Sequence[str]
     ) -> Exchange:
-        """Publishes this worker's progress and learns the others'. Call it only once `write` has succeeded."""
+        """Publishes this worker's progress and learns the others'. Comes after a `write` has succeeded."""
         updates: list[bytes] = []
         for kind, states in (("mark", marks), ("demand", demands)):
             for partition, state in states.items():
@@ -206,9 +206,7 @@ class ScreenStore:
         return Exchange(self._note(fields), None if missed else changed)
 
     async def _call(self, script: str, *arguments: bytes | str | int) -> Any:
-        return await cast(
-            Awaitable[Any], self._redis.evalsha(self._scripts[script], 2, *self._shared, *arguments)
-        )
+        return await self._redis.evalsha(self._scripts[script], 2, *self._shared, *arguments)
 
     def _note(self, flat: list[bytes]) -> Progress:
         self._fields = dict(zip(flat[::2], flat[1::2], strict=True))

@@ -28,8 +28,13 @@ _Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]  # Key
 class Sink:
     def __init__(self, settings: Settings, topics: Topics) -> None:
         self._topics = topics
-        client = {"bootstrap_servers": settings.brokers(), "client_id": "deixis", "acks": "all"}
-        client |= {"max_batch_size": _BATCH_BYTES, "request_timeout_ms": DELIVERY_TIMEOUT * 1000}
+        client = {
+            "bootstrap_servers": settings.brokers(),
+            "client_id": "deixis",
+            "acks": "all",
+            "max_batch_size": _BATCH_BYTES,
+            "request_timeout_ms": DELIVERY_TIMEOUT * 1000,
+        }
         self._answers = AIOKafkaProducer(**client, enable_idempotence=True)
         # Not idempotent: a refused batch would leave a gap in its sequence numbers. Compressed, so that
         # whatever fitted its own topic by compression fits here.

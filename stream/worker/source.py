@@ -135,9 +135,9 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         await self.on_partitions_revoked(())
         await asyncio.gather(self._consumer.stop(), self._prober.stop())
 
-    async def fetch(self, timeout: float) -> Fetch | None:
+    async def fetch(self, wait: float) -> Fetch | None:
         """None while there is no assignment."""
-        records = await self._consumer.getmany(timeout_ms=timeout * 1000, max_records=_MOST_RECORDS)
+        records = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=_MOST_RECORDS)
         if not (assignment := self.assignment):
             return None
         try:

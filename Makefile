@@ -1,0 +1,46 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+BIN := .venv/bin
+LOCK := deploy/requirements.lock
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
+
+.PHONY: demo test lint accuracy starter bench-gpu lock
+
+demo: .venv/demo.ok  ## The real worker on embedded servers.
+	@$(BIN)/python -m stream.demo
+
+test: .venv/dev.ok  ## On real Kafka and Redis where java, mvn and redis-server are installed.
+	$(BIN)/python -m pytest
+
+lint: .venv/dev.ok
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+accuracy: .venv/dev.ok  ## Trains on $(DATA)/sgd-screens, scores it, and compares the worker with predict.
+	$(BIN)/python -m pytest -s tests/benchmarks/accuracy.py --data $(DATA)
+
+starter: .venv/dev.ok  ## Rebuilds the starter model from $(DATA).
+	$(BIN)/python -m models.starter.build $(DATA)
+
+bench-gpu: .venv/dev.ok
+	$(BIN)/python -m tests.benchmarks.gpu $(EXAMPLES)
+
+lock: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--quiet --no-annotate --custom-compile-command 'make lock' --output-file $(LOCK)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("deixis needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/demo.ok: pyproject.toml $(LOCK) | $(BIN)/python
+	@echo "Installing into .venv ..."
+	@$(INSTALL) --editable '.[demo]'
+	@touch $@
+
+.venv/dev.ok: pyproject.toml $(LOCK) | $(BIN)/python
+	@echo "Installing into .venv, with torch ..."
+	@$(INSTALL) --editable '.[demo,dev,gpu,train]'
+	@touch $@ .venv/demo.ok

@@ -1,0 +1,1 @@
+"""`make demo`: the real worker on in-process servers. Needs the `demo` extra."""

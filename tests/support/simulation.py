@@ -1,0 +1,132 @@
+"""The real join, on Redis, over a Kafka made of lists. The test decides every fetch and owns the clock."""
+
+import asyncio
+import json
+import uuid
+import zlib
+from collections import defaultdict
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from stream.settings import Settings
+from stream.worker.joiner import Joiner
+from stream.worker.screen_store import ScreenStore, connect
+from stream.worker.source import Assignment, Fetch
+from stream.worker.topics import Topics
+
+
+class _Consumer:
+    """As much of aiokafka's as an Assignment uses."""
+
+    def __init__(self, world, partitions):
+        self._world, self._paused = world, set()
+        self.positions = {partition: world.committed[partition] for partition in partitions}
+
+    def partitions_for_topic(self, topic):
+        return [partition.partition for partition in self._world.log if partition.topic == topic]
+
+    async def end_offsets(self, partitions):
+        return {partition: len(self._world.log[partition]) for partition in partitions}
+
+    async def commit(self, offsets):
+        self._world.committed.update(offsets)
+
+    def seek(self, partition, offset):
+        self.positions[partition] = offset
+
+    def paused(self):
+        return set(self._paused)
+
+    def pause(self, *partitions):
+        self._paused.update(partitions)
+
+    def resume(self, *partitions):
+        self._paused.difference_update(partitions)
+
+
+class SimulatedWorker:
+    def __init__(self, world, partitions):
+        self._world, self._consumer = world, _Consumer(world, partitions)
+        self.assignment = Assignment(self._consumer, self._consumer, partitions)
+        self.assignment.committed.update(self._consumer.positions)
+        store = ScreenStore(world.redis, world.settings)
+        self._joiner = Joiner(self.assignment, world.settings, world.topics, store, lambda: world.now)
+
+    def step(self, size_of=lambda partition: 1000, commit=True):
+        self._world.run(self._step(size_of, commit))
+
+    async def _step(self, size_of, commit):
+        world, positions, records = self._world, self._consumer.positions, {}
+        for partition in self.assignment.partitions:
+            if partition not in self._consumer.paused():
+                start = positions[partition]
+                records[partition] = world.log[partition][start : start + size_of(partition)]
+                positions[partition] += len(records[partition])
+        ends = await self._consumer.end_offsets(positions)
+        async for batch in self._joiner.step(Fetch(self.assignment, records, dict(positions), ends)):
+            self.assignment.begin(batch.offsets)
+            world.answers += [(joined, len(world.sent)) for joined in batch.requests]
+            world.dead_letters += batch.dead_letters
+            self.assignment.finish(batch.offsets)
+        if commit:
+            await self.assignment.commit()
+
+
+class World:
+    def __init__(self, redis_url, screen_partitions=1, utterance_partitions=1, **settings):
+        self.settings = Settings(redis_url=redis_url, namespace=uuid.uuid4().hex, **settings)
+        self.topics = Topics(self.settings, {})
+        self._counts = {self.topics.screens: screen_partitions, self.topics.utterances: utterance_partitions}
+        self.log = {
+            TopicPartition(topic, n): [] for topic, count in self._counts.items() for n in range(count)
+        }
+        self.committed = defaultdict(int)
+        self.sent, self.dead_letters = [], []
+        self.answers = []  # Each with how many events had been sent by then.
+        self.now = 0.0
+        self._runner = asyncio.Runner()
+        self.run = self._runner.run
+        self.redis = connect(self.settings)
+        self.assign(lambda partition: 0)
+
+    def close(self):
+        self.flush_redis()
+        self.run(self.redis.aclose())
+        self._runner.close()
+
+    def assign(self, owner_of):
+        """Replaces every worker, as after a crash or a rebalance."""
+        owned = defaultdict(list)
+        for partition in self.log:
+            owned[owner_of(partition)].append(partition)
+        self.workers = [SimulatedWorker(self, partitions) for partitions in owned.values()]
+
+    def send(self, *events):
+        for event in events:
+            topic = self.topics.screens if "items" in event else self.topics.utterances
+            self.send_raw(topic, event["device_id"], json.dumps(event).encode(), event["timestamp"])
+            self.sent.append(event)
+
+    def send_raw(self, topic, key, value, timestamp):
+        # Each topic hashes keys in its own way, as different producers do.
+        number = zlib.crc32(f"{topic[-6:]}{key}".encode()) // 7 % self._counts[topic]
+        records = self.log[TopicPartition(topic, number)]
+        records.append(
+            ConsumerRecord(topic, number, len(records), timestamp, 0, key.encode(), value, None, 0, 0, ())
+        )
+
+    def flush_redis(self):
+        if keys := self.run(self.redis.keys(f"{self.settings.namespace}.*")):
+            self.run(self.redis.delete(*keys))
+
+    def settle(self, size_of=lambda partition: 1000):
+        """Runs until everything is committed, with no time passing."""
+        for _ in range(2000):
+            if all(self.committed[partition] == len(records) for partition, records in self.log.items()):
+                return self.contexts()
+            for worker in self.workers:
+                worker.step(size_of)
+        raise AssertionError("the join is stuck")
+
+    def contexts(self):
+        return {j.utterance.utterance_id: (j.context.status, j.context.screen_id) for j, _ in self.answers}
