@@ -41,6 +41,12 @@ class Passed(NamedTuple):
     covered_until: int  # An utterance with a later record time may be missing screens, and must use none.
 
 
+@dataclass(slots=True)
+class _Stall:
+    offset: int  # What was first waited for.
+    seconds: float = 0.0
+
+
 class _Lane:
     def __init__(self) -> None:
         self.waiting: deque[Slice] = deque()
@@ -53,7 +59,7 @@ class Gate:
         """`wait` delays each fence, for screens that are sent late. `timeout` ends a stall."""
         self._lanes = {partition: _Lane() for partition in partitions}
         self._wait, self._timeout = wait, timeout
-        self._stalls: dict[int, float] = {}
+        self._stalls: dict[int, _Stall] = {}
         self._furthest: dict[int, int] = {}
         self._last_tick = 0.0
 
@@ -80,6 +86,12 @@ class Gate:
         slices = (held for lane in self._lanes.values() for held in lane.waiting)
         return [held for held in slices if held.fence is None and now >= held.arrived + self._wait]
 
+    def set_fence(self, slices: Iterable[Slice], ends: Mapping[int, int]) -> None:
+        """`ends` must have been asked for after these slices were fetched."""
+        self._stalls.pop(_UNFENCED, None)
+        for held in slices:
+            held.fence = ends
+
     def demand(self, partition: int, committed: int, caught_up: bool) -> Demand:
         lane = self._lanes[partition]
         while lane.uncommitted and lane.uncommitted[0][0] <= committed:
@@ -96,7 +108,11 @@ class Gate:
         passed = []
         for lane in self._lanes.values():
             for held in lane.waiting:
-                awaited, covered_until = self._awaited(held, progress)
+                if now < held.arrived + self._wait:
+                    break
+                awaited, covered_until = _awaited(held, progress)
+                for source, offset in awaited.items():
+                    self._stalls.setdefault(source, _Stall(offset))
                 if not all(self._has_timed_out(source, progress) for source in awaited):
                     break
                 passed.append(Passed(held, _NOTHING if awaited else covered_until))
@@ -106,41 +122,39 @@ class Gate:
         for held, _ in passed:
             self._lanes[held.partition].waiting.popleft()
 
-    def _awaited(self, held: Slice, progress: Progress) -> tuple[list[int], int]:
-        """What the slice is waiting for, and how far the paced partitions cover it."""
-        if held.fence is None:
-            return [_UNFENCED], _NOTHING
-        awaited, covered_until = [], FOREVER
-        for partition, end in held.fence.items():
-            mark = progress.marks.get(partition, Mark(-1))
-            if mark.offset >= end:
-                continue
-            if mark.clock is not None and mark.clock >= held.demand.until + MARGIN_MS:
-                covered_until = min(covered_until, mark.clock - MARGIN_MS // 2)
-            else:
-                awaited.append(partition)
-        return awaited, covered_until
-
     def _time_stalls(self, progress: Progress, now: float) -> None:
         """A stall runs from when a source is first awaited until it makes headway."""
         tick, self._last_tick = min(now - self._last_tick, _LONGEST_TICK), now
-        heads = (lane.waiting[0] for lane in self._lanes.values() if lane.waiting)
-        due = [head for head in heads if now >= head.arrived + self._wait]
-        for source in {source for head in due for source in self._awaited(head, progress)[0]}:
-            self._stalls[source] = self._stalls.get(source, -tick) + tick
-        if any(head.fence for head in due):
-            self._stalls.pop(_UNFENCED, None)
-        fences = [head.fence for head in due if head.fence]
+        for stall in self._stalls.values():
+            stall.seconds += tick
         for partition, mark in progress.marks.items():
-            advanced = mark.offset > self._furthest.get(partition, -1) and not mark.rebuilding
-            reached = fences and all(mark.offset >= fence.get(partition, 0) for fence in fences)
-            if advanced or reached or progress.is_far_ahead(mark):
-                self._stalls.pop(partition, None)
-            self._furthest[partition] = max(mark.offset, self._furthest.get(partition, -1))
+            furthest = self._furthest.get(partition, -1)
+            self._furthest[partition] = max(furthest, mark.offset)
+            if partition in self._stalls and (
+                mark.offset >= self._stalls[partition].offset
+                or (mark.offset > furthest and not mark.rebuilding)
+                or progress.is_far_ahead(mark)
+            ):
+                del self._stalls[partition]
 
     def _has_timed_out(self, source: int, progress: Progress) -> bool:
         mark = progress.marks.get(source)
         outage = not progress.marks or (mark is not None and mark.rebuilding)
-        return self._stalls.get(source, -1) >= (
-            min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout
-        )
+        timeout = min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout
+        return self._stalls[source].seconds >= timeout
+
+
+def _awaited(held: Slice, progress: Progress) -> tuple[dict[int, int], int]:
+    """The part of its fence that a slice still waits for, and how far paced partitions cover the slice."""
+    if held.fence is None:
+        return {_UNFENCED: 0}, _NOTHING
+    awaited, covered_until = {}, FOREVER
+    for partition, end in held.fence.items():
+        mark = progress.marks.get(partition, Mark(-1))
+        if mark.offset >= end:
+            continue
+        if mark.clock is not None and mark.clock >= held.demand.until + MARGIN_MS:
+            covered_until = min(covered_until, mark.clock - MARGIN_MS // 2)
+        else:
+            awaited[partition] = end
+    return awaited, covered_until

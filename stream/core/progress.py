@@ -42,7 +42,7 @@ class Progress(Struct, frozen=True):
     demands: Mapping[int, Demand] = {}
 
     def needed_since(self, utterance_partitions: Iterable[int]) -> int:
-        return min(self.demands.get(partition, UNKNOWN_DEMAND).since for partition in utterance_partitions)
+        return min((self.demands.get(p, UNKNOWN_DEMAND).since for p in utterance_partitions), default=0)
 
     def is_far_ahead(self, mark: Mark) -> bool:
         """Whether this screen partition should wait for the utterances."""

@@ -19,6 +19,7 @@ from stream.worker.pipeline import Pipeline
 
 class _Worker(faust.Worker):
     async def on_first_start(self) -> None:
+        self.spinner = None  # It writes terminal codes into log files.
         await super().on_first_start()  # Sets up logging.
         deixis = logging.getLogger("deixis")
         deixis.setLevel(min(logging.INFO, deixis.getEffectiveLevel()))
@@ -30,7 +31,7 @@ class _Worker(faust.Worker):
     async def start(self) -> None:
         try:
             await super().start()
-        except UserError as error:  # Faust would print three tracebacks round it.
+        except (UserError, OSError) as error:  # Such as a port in use. Faust would add tracebacks.
             raise SystemExit(f"deixis: {error}") from None
 
 

@@ -100,10 +100,9 @@ class Joiner:
         return refused
 
     async def _fence(self) -> None:
-        if slices := self._gate.wanting_fence(self._clock()):
-            ends = await self.assignment.end_offsets(self._topics.screens)
-            for held in slices:
-                held.fence = ends
+        slices = self._gate.wanting_fence(self._clock())
+        if slices and (ends := await self.assignment.end_offsets(self._topics.screens)):
+            self._gate.set_fence(slices, ends)
 
     async def _store_screens(self, fetch: Fetch) -> list[DeadLetter]:
         try:

@@ -43,7 +43,9 @@ class Pipeline:
         self._metrics = Metrics(self._topics)
         self._inference = ThreadPoolExecutor(1, "inference")
         self._joiner: Joiner | None = None
-        self._joined = asyncio.Event()
+        self._joined = asyncio.Event()  # Clear while the join is at work on a fetch.
+        self._joined.set()
+        self._is_closing = False
         self._last_fetch: Fetch | None = None
         self._last_turn = time.monotonic()
 
@@ -70,24 +72,33 @@ class Pipeline:
 
     async def close(self) -> None:
         """Finishes the batches in flight, commits, and leaves the group."""
-        for stop in (self._source.stop, self._sink.stop, self._redis.aclose):
+        self._is_closing = True
+        for stop in (
+            self._source.drain,
+            self._joined.wait,
+            self._source.stop,
+            self._sink.stop,
+            self._redis.aclose,
+        ):
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSE_TIMEOUT):
                     await stop()
 
     def abandon(self) -> None:
         """After an error: send and commit nothing more."""
+        self._joined.set()
+        self._is_closing = True
         if assignment := self._source.assignment:
             assignment.is_open = False
             assignment.idle.set()
 
     async def fetches(self) -> AsyncIterator[Fetch]:
         """Each waits for the one before to be joined, because the join may seek and pause."""
-        while True:
+        while not self._is_closing:
             holding = self._joiner and self._joiner.is_holding
             fetch = await self._source.fetch(_POLL_HOLDING if holding else _POLL_IDLE)
             self._last_turn = time.monotonic()
-            if fetch:
+            if fetch and not self._is_closing:
                 self._last_fetch = fetch._replace(records={})
                 self._joined.clear()
                 yield fetch

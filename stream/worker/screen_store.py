@@ -203,7 +203,10 @@ class ScreenStore:
             raise HistoryLost
         fields, news, missed = reply
         changed = [device for change in news for device in _devices.decode(change)]
-        return Exchange(self._note(fields), None if missed else changed)
+        before = self._progress
+        if self._note(fields).has_lost_since(before):
+            raise HistoryLost
+        return Exchange(self._progress, None if missed else changed)
 
     async def _call(self, script: str, *arguments: bytes | str | int) -> Any:
         return await self._redis.evalsha(self._scripts[script], 2, *self._shared, *arguments)

@@ -33,7 +33,7 @@ class Sink:
             "client_id": "deixis",
             "acks": "all",
             "max_batch_size": _BATCH_BYTES,
-            "request_timeout_ms": DELIVERY_TIMEOUT * 1000,
+            "request_timeout_ms": 30_000,
         }
         self._answers = AIOKafkaProducer(**client, enable_idempotence=True)
         # Not idempotent: a refused batch would leave a gap in its sequence numbers. Compressed, so that

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import IllegalStateError, KafkaError
+from aiokafka.errors import ConsumerStoppedError, IllegalStateError, KafkaError
 
 from stream.settings import Settings
 from stream.worker.topics import Topics
@@ -132,19 +132,18 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.subscribe(self._inputs, listener=self)
 
     async def stop(self) -> None:
-        await self.on_partitions_revoked(())
         await asyncio.gather(self._consumer.stop(), self._prober.stop())
 
     async def fetch(self, wait: float) -> Fetch | None:
         """None while there is no assignment."""
-        records = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=_MOST_RECORDS)
-        if not (assignment := self.assignment):
-            return None
         try:
+            records = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=_MOST_RECORDS)
+            if not (assignment := self.assignment):
+                return None
             positions = {
                 partition: await self._consumer.position(partition) for partition in assignment.partitions
             }
-        except IllegalStateError:
+        except (IllegalStateError, ConsumerStoppedError):
             return None
         if assignment is not self.assignment:
             return None
@@ -159,6 +158,9 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assignment = Assignment(self._consumer, self._prober, assigned)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        await self.drain()
+
+    async def drain(self) -> None:
         """Finishes and commits what is in flight, so that a planned handover repeats nothing."""
         assignment, self.assignment = self.assignment, None
         if assignment:

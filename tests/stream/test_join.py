@@ -63,8 +63,10 @@ def test_a_tombstone_forgets_the_device_until_its_next_screen(world):
     world.send_raw(world.topics.screens, "d1", None, T0 + 10)
     world.send(utterance("before", 5), utterance("after", 15), screen("new", 20), utterance("later", 25))
     assert world.settle() == {
-        **{"first": ("joined", "secret"), "before": DEGRADED},
-        **{"after": NONE, "later": ("joined", "new")},
+        "first": ("joined", "secret"),
+        "before": DEGRADED,
+        "after": NONE,
+        "later": ("joined", "new"),
     }
     assert b"secret" not in b"".join(
         world.run(world.redis.zrange(world.settings.qualified("screens.v1:d1"), 0, -1))
@@ -180,7 +182,9 @@ def test_redis_state_of_format_1_is_still_read(world):
     world.committed[next(iter(world.log))] = 1
     world.run(world.redis.zadd(name("screens.v1:d1"), {T0.to_bytes(8) + (1).to_bytes(8) + event: 0}))
     fields = {
-        **{"epoch": "e", "changes": 3, "mark:0": '{"offset":1,"clock":null,"rebuilding":false}'},
+        "epoch": "e",
+        "changes": 3,
+        "mark:0": '{"offset":1,"clock":null,"rebuilding":false}',
         "demand:0": '{"since":0,"until":4611686018427387904}',
     }
     world.run(world.redis.hset(name("{join.v1}:progress"), mapping=fields))

@@ -96,8 +96,7 @@ def test_with_hardly_any_memory_it_is_right_or_degraded_and_never_wrong(redis_ur
 
 def test_the_oracle_catches_a_join_that_does_not_wait_for_screens(redis_url, monkeypatch):
     async def no_fence(self):
-        for held in self._gate.wanting_fence(self._clock()):
-            held.fence = {}
+        self._gate.set_fence(self._gate.wanting_fence(self._clock()), {})
 
     monkeypatch.setattr(joiner.Joiner, "_fence", no_fence)
     assert any(context not in allowed for seed in range(10) for context, allowed in play(redis_url, seed))
