@@ -77,11 +77,11 @@ class Bundle(Struct, frozen=True):
             for name, content in files.items():
                 if _sha256(content) != manifest.sha256.get(name):
                     raise ValueError(f"{name} does not match its checksum")
-            spec = msgspec.json.decode(files[_SPEC], type=Spec)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            raise UserError(
-                f"the model bundle {folder} is damaged ({error}): copy or train it again"
-            ) from None
+        except msgspec.DecodeError as error:
+            raise _damaged(folder, f"{_MANIFEST}: {error}") from None
+        except (OSError, ValueError) as error:
+            raise _damaged(folder, str(error)) from None
+        spec = msgspec.json.decode(files[_SPEC], type=Spec)
         if spec.variant not in VARIANTS:
             raise UserError(f"the model bundle {folder} is of the variant {spec.variant!r}: upgrade deixis")
         return cls(manifest.name, spec, files[_GRAPH])
@@ -101,6 +101,10 @@ def check_destination(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise UserError(f"cannot write a bundle to {folder}: {existing} is not a writable folder")
+
+
+def _damaged(folder: Path, how: str) -> UserError:
+    return UserError(f"the model bundle {folder} is damaged ({how}): copy or train it again")
 
 
 def _sha256(content: bytes) -> str:

@@ -42,7 +42,7 @@ def find_referent(intent: str, slots: Sequence[Slot], screen: Sequence[Item] | N
         matches = [(position, item) for position, item in of_type if item.focused] or of_type
     else:
         return None
-    if len(matches) != 1:
+    if len(matches) != 1 or matches[0] not in of_type:
         return None
     position, item = matches[0]
     return Referent(item.id, position, item.type, item.name)

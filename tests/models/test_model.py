@@ -1,0 +1,99 @@
+"""Serving, with the starter model."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from models.backends.cuda import load_network
+from models.bundle import STARTER, Bundle
+from models.errors import UserError
+from models.examples import Query
+from models.features import Featurizer
+from models.model import Model
+from models.schema import Item
+from tests.support.events import BOOKS, FILMS, as_items
+
+
+def slots_of(prediction):
+    return [(slot.label, slot.value) for slot in prediction.slots]
+
+
+@pytest.mark.parametrize(
+    ("item_type", "entity"),
+    [
+        *(
+            (f"Onscreen_{entity}", entity)
+            for entity in ("Movie", "Book", "Video", "MovieScreening", "Product", "Event")
+        ),
+        ("Onscreen_Music", "MusicWork"),
+        ("Point_Of_Interest", "LocalBusiness"),
+    ],
+)
+def test_the_screen_gives_a_position_its_type(starter, item_type, entity):
+    screen = tuple(
+        Item(f"i{n}", item_type, name) for n, name in enumerate(["Red Kite", "Low Tide", "Orchard"])
+    )
+    playable = entity in ("Movie", "Book", "Video", "MusicWork")
+    for verb, action in [("select", "ChooseAction"), ("play", "PlayAction")][: 1 + playable]:
+        (got,) = starter.predict([Query(f"{verb} the third one", screen)])
+        assert (got.intent, got.referent.id) == (f"{action}<{entity}>", "i2")
+        assert slots_of(got) == [("Ordinal.value", "third"), (f"{entity}.reference", "one")]
+
+
+@pytest.mark.parametrize(
+    ("text", "screen", "intent", "slots"),
+    [
+        (
+            "select the first one",
+            [],
+            "ChooseAction<Thing>",
+            [("Ordinal.value", "first"), ("Thing.reference", "one")],
+        ),
+        ("play harry potter", FILMS, "PlayAction<Movie>", [("Movie.name", "harry potter")]),
+        ("play harry potter", BOOKS, "PlayAction<Book>", [("Book.name", "harry potter")]),
+        ("play interstellar", BOOKS, "PlayAction<Movie>", [("Movie.name", "interstellar")]),
+        ("what is the weather", FILMS, "SearchAction<WeatherForecast>", []),
+        ("wake me up at six am", BOOKS, "CreateAction<Alarm>", [("Time.value", "six am")]),
+        ("turn off the kitchen lights", [], "DeactivateAction<Light>", [("Room.name", "kitchen")]),
+        ("how do i change a flat tire", [], "OutOfScope", []),
+        ("", FILMS, "OutOfScope", []),
+        ("?! 🎬", FILMS, "OutOfScope", []),
+    ],
+)
+def test_things_that_people_say(starter, text, screen, intent, slots):
+    (got,) = starter.predict([Query(text, as_items(screen))])
+    assert (got.intent, slots_of(got)) == (intent, slots)
+
+
+def test_spans_count_code_points_of_the_text_as_sent(starter):
+    text = "\u200b  PLA\u0301Y\tthe  ﬁrst ONE 🎬"
+    (got,) = starter.predict([Query(text, as_items(FILMS))])
+    assert [(slot.value, slot.start, slot.end) for slot in got.slots] == [("ﬁrst", 14, 18), ("ONE", 19, 22)]
+
+
+def test_a_result_does_not_depend_on_its_batch(starter, generated):
+    crowded = tuple(Item(str(n), "Onscreen_Book", "very " * n) for n in range(300))
+    requests = [*generated, Query("a! " * 660), Query("read the last one", crowded), Query("")]
+    random.Random(0).shuffle(requests)
+    assert starter.predict(requests) == [starter.predict([request])[0] for request in requests]
+    assert starter.predict([]) == []
+
+
+def test_the_onnx_graph_scores_as_torch_does(starter, generated):
+    batch = Featurizer(starter.spec.words, starter.spec.item_types)(generated).batch(np.arange(300))
+    (served,) = starter.backend.run([batch])
+    original = load_network(Bundle.load(STARTER))(*map(torch.from_numpy, batch))
+    for got, wanted in zip(served, original, strict=True):
+        real = batch.words > 0 if got.ndim == 2 else slice(None)
+        np.testing.assert_allclose(got[real], wanted.numpy()[real], atol=1e-4)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_without_a_card_auto_takes_the_cpu_and_cuda_is_refused(caplog):
+    caplog.set_level("INFO", "deixis")
+    assert Model.load(device="auto").backend.device == "cpu"
+    assert "on cpu" in caplog.text
+    with pytest.raises(UserError, match="DEIXIS_DEVICE is cuda, but"):
+        Model.load(device="cuda")
