@@ -32,6 +32,8 @@ from models.training.export import export
 
 log = logging.getLogger("deixis.train")
 
+_HIGHEST_THRESHOLD = 0.5  # Or one confident mistake in a small dev set would refuse nearly everything.
+
 
 class Recipe(Struct, frozen=True):
     variant: str | None = None  # None takes the best for the context that the data has.
@@ -71,30 +73,28 @@ def train(
         raise UserError("no training example has any words")
     log.info("training %s on %s: %d examples, %d for dev", spec.variant, where, len(examples), len(dev))
 
+    torch.set_num_threads(1)  # The steps are too small to share, and sums then come out the same every time.
     torch.manual_seed(recipe.seed)
     embedding = TrainedEmbedding(spec.words, counts, vectors, spec.widths.word)
     network = Network(spec, embedding, recipe.dropout).to(where)
     _fit(network, data, dev, spec, recipe)
     network.embed = embedding.folded()
     graph = export(network)
-    threshold = choose_threshold(dev, Model(name, spec, CpuBackend(graph)).predict(dev), spec)
+    threshold = choose_threshold(dev, Model(name, spec, CpuBackend(graph)).predict(dev))
     return Bundle.named(name, msgspec.structs.replace(spec, threshold=threshold), graph)
 
 
-def choose_threshold(dev: Sequence[Example], predictions: Sequence[Prediction], spec: Spec) -> float:
-    """The confidence under which refusing dev's answers mends more of them than it spoils."""
+def choose_threshold(dev: Sequence[Example], predictions: Sequence[Prediction]) -> float:
+    """The confidence under which dev's wrong answers most outnumber its right ones."""
     best = gain = 0
     threshold = 0.0
     answered = [pair for pair in zip(dev, predictions, strict=True) if pair[1].intent != OUT_OF_SCOPE]
     answered.sort(key=lambda pair: pair[1].confidence)
     for (wanted, got), (_, next_surer) in itertools.pairwise(answered):
-        if wanted.intent == got.intent:
-            gain -= 1
-        elif wanted.intent == OUT_OF_SCOPE or OUT_OF_SCOPE not in spec.intents:
-            gain += 1
+        gain += -1 if wanted.intent == got.intent else 1
         if gain > best and next_surer.confidence > got.confidence:
             best, threshold = gain, (got.confidence + next_surer.confidence) / 2
-    return threshold
+    return round(min(threshold, _HIGHEST_THRESHOLD), 4)
 
 
 def _describe(examples: Sequence[Example], words: tuple[str, ...], recipe: Recipe) -> Spec:

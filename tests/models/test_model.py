@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 
 from models.backends.cuda import load_network
 from models.bundle import STARTER, Bundle
@@ -97,3 +98,14 @@ def test_without_a_card_auto_takes_the_cpu_and_cuda_is_refused(caplog):
     assert "on cpu" in caplog.text
     with pytest.raises(UserError, match="DEIXIS_DEVICE is cuda, but"):
         Model.load(device="cuda")
+
+
+def test_an_unsure_answer_becomes_out_of_scope_only_where_training_had_that_intent(starter):
+    request = Query("play the second one", as_items(FILMS))
+    strict = replace(starter.spec, threshold=1.0)
+    without = replace(
+        strict, intents=tuple(intent.replace("OutOfScope", "Other") for intent in strict.intents)
+    )
+    refused, kept = (Model("m", spec, starter.backend).predict([request])[0] for spec in (strict, without))
+    assert (refused.intent, refused.slots, refused.referent) == ("OutOfScope", (), None)
+    assert (kept.intent, kept.confidence) == ("PlayAction<Movie>", refused.confidence)

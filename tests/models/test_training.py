@@ -11,7 +11,7 @@ from models.errors import UserError
 from models.examples import Example, Query
 from models.features import RESERVED_WORDS
 from models.model import Model
-from models.schema import OUT_OF_SCOPE, Prediction
+from models.schema import Prediction
 from models.training.dataset import Dataset, set_aside_dev
 from models.training.trainer import Recipe, choose_threshold, train
 from models.training.vectors import load_vectors
@@ -75,21 +75,13 @@ def test_dev_takes_whole_dialogues_and_never_a_rare_intent():
     assert not {e.dialogue for e in dev} & {e.dialogue for e in training}
 
 
-@pytest.mark.parametrize(("intents", "threshold"), [(("a", "b", OUT_OF_SCOPE), 0.25), (("a", "b"), 0.5)])
-def test_the_threshold_refuses_what_it_pays_to_refuse(intents, threshold):
-    wanted = {
-        0.1: OUT_OF_SCOPE,
-        0.2: OUT_OF_SCOPE,
-        0.3: "b",
-        0.4: "b",
-        0.6: "a",
-        0.7: "a",
-        0.8: OUT_OF_SCOPE,
-        0.9: "a",
-    }
-    dev = [Example("", intent=intent) for intent in wanted.values()]
-    predictions = [Prediction("a", confidence, (), None) for confidence in wanted]
-    assert choose_threshold(dev, predictions, spec_of(*intents)) == pytest.approx(threshold)
+@pytest.mark.parametrize(
+    ("wanted", "threshold"), [("babaaaba", 0.15), ("bbabbaaa", 0.5), ("abaaaaaa", 0), ("bbbaaaaa", 0.35)]
+)
+def test_the_threshold_refuses_what_is_mostly_wrong(wanted, threshold):
+    dev = [Example("", intent=intent) for intent in wanted]
+    predictions = [Prediction("a", tenths / 10, (), None) for tenths in range(1, 9)]
+    assert choose_threshold(dev, predictions) == threshold
 
 
 @pytest.mark.parametrize("form", ["binary", "text", "glove", "gzip"])

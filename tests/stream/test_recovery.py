@@ -29,6 +29,8 @@ def test_a_cold_start_on_a_backlog_then_a_planned_restart_repeats_nothing(deploy
     worker = deployment.start()
     assert deployment.contexts(utterances) == right_contexts(utterances)
 
+    assert "on cpu" in worker.log.read_text()
+
     worker.process.terminate()
     assert worker.process.wait(15) == 0
     assert deployment.committed(deployment.topics.utterances) == len(utterances)

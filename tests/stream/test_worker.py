@@ -174,7 +174,6 @@ def test_metrics_count_answers_and_neither_they_nor_the_log_hold_text(running):
     page = worker.get("/metrics")
     assert all(line.startswith(("deixis_", "#")) for line in page.splitlines())
     assert "zanzibar" not in (page + worker.log.read_text()).lower()
-    assert "on cpu" in worker.log.read_text()
 
 
 def test_it_serves_only_its_own_pages_and_leaves_no_files(running):
