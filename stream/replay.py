@@ -20,7 +20,7 @@ def read_histories(path: str, now_ms: int, refuse: Refuse) -> dict[str, History]
             change = events.decode_screen(line, number, now_ms)
         except BadRecord as error:
             refuse(f"{path}, line {number}: {error}")
-            if not (unreadable := events.unreadable_screen(line, number, now_ms)):
+            if not (unreadable := events.unreadable_screen(None, line, number, now_ms)):
                 continue
             change = unreadable
         entries[change.device_id].append(history.entry(change))

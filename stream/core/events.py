@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal, TypeVar, get_args
 
@@ -82,7 +83,7 @@ class Forget(Struct, frozen=True, gc=False):
     """A tombstone."""
 
     device_id: str
-    record_time: int
+    timestamp: int  # The record's.
 
 
 _utterances = msgspec.json.Decoder(_UtteranceEvent)
@@ -108,20 +109,30 @@ def decode_screen(value: bytes, offset: int, record_time: int) -> ScreenChange:
     return ScreenChange(event.device_id, _milliseconds(event.timestamp, record_time), offset, value)
 
 
-def unreadable_screen(value: bytes, offset: int, record_time: int) -> ScreenChange | None:
-    """What a refused screen record still tells, if it gives a device and a time: the last screen is gone."""
-    try:
+def unreadable_screen(key: bytes | None, value: bytes, offset: int, record_time: int) -> ScreenChange | None:
+    """What a refused screen record still tells: that its device's last screen is gone.
+
+    The record's key and time stand in for what cannot be read. None if nothing names a device.
+    """
+    device, timestamp = _device_in(key), max(0, record_time)
+    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, BadRecord):
         heading = _headings.decode(value)
-        return ScreenChange(heading.device_id, _milliseconds(heading.timestamp, record_time), offset, b"")
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, BadRecord):
-        return None
+        device = heading.device_id
+        timestamp = _milliseconds(heading.timestamp, record_time)
+    return ScreenChange(device, timestamp, offset, b"") if device else None
 
 
 def decode_tombstone(key: bytes | None, record_time: int) -> Forget:
+    if not (device := _device_in(key)):
+        raise BadRecord("invalid", "a record with no value needs a device id as its key")
+    return Forget(device, max(0, record_time))
+
+
+def _device_in(key: bytes | None) -> str | None:
     try:
-        return Forget(msgspec.convert((key or b"").decode(), Id), max(0, record_time))
+        return msgspec.convert((key or b"").decode(), Id)
     except (UnicodeDecodeError, msgspec.ValidationError):
-        raise BadRecord("invalid", "a record with no value needs a device id as its key") from None
+        return None
 
 
 def _decode(decoder: msgspec.json.Decoder[_Event], value: bytes) -> _Event:

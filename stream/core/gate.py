@@ -18,6 +18,7 @@ from stream.core.history import FOREVER
 from stream.core.progress import MARGIN_MS, UNKNOWN_DEMAND, Demand, Mark, Progress, without_outliers
 
 OUTAGE_TIMEOUT = 2.0  # The wait for a Redis that is down or being refilled.
+_OVERDUE_MS = 60_000  # Nobody is still waiting for an answer this late, so it may as well be right.
 _SLICE = 1024
 _LONGEST_TICK = 1.0  # A longer gap is this process being paused, which is no fault of the screens.
 _UNFENCED = -1  # Stands for the broker among the things that a slice can wait for.
@@ -34,6 +35,7 @@ class Slice:
     arrived: float
     demand: Demand
     fence: Mapping[int, int] | None
+    is_overdue: bool = False
 
 
 class Passed(NamedTuple):
@@ -45,6 +47,7 @@ class Passed(NamedTuple):
 class _Stall:
     offset: int  # What was first waited for.
     seconds: float = 0.0
+    still: float = 0.0  # Of those, since the mark last moved at all, as it does in a rebuild.
 
 
 class _Lane:
@@ -61,9 +64,11 @@ class Gate:
         self._wait, self._timeout = wait, timeout
         self._stalls: dict[int, _Stall] = {}
         self._furthest: dict[int, int] = {}
-        self._last_tick = 0.0
+        self._last_tick, self._last_progress = 0.0, Progress()
 
-    def hold(self, partition: int, utterances: Sequence[Utterance], next_offset: int, now: float) -> None:
+    def hold(
+        self, partition: int, utterances: Sequence[Utterance], next_offset: int, now: float, epoch_ms: int
+    ) -> None:
         lane = self._lanes[partition]
         if not utterances:
             lane.waiting.append(Slice(partition, (), next_offset, now, lane.last, fence={}))
@@ -73,7 +78,9 @@ class Gate:
             until = without_outliers({u.device_id: u.record_time for u in part})[-1]
             lane.last = Demand(since, until)
             after = utterances[end].offset if end < len(utterances) else next_offset
-            lane.waiting.append(Slice(partition, part, after, now, lane.last, fence=None))
+            lane.waiting.append(
+                Slice(partition, part, after, now, lane.last, None, until < epoch_ms - _OVERDUE_MS)
+            )
             lane.uncommitted.append((after, since))
 
     def held(self) -> dict[int, int]:
@@ -113,7 +120,7 @@ class Gate:
                 awaited, covered_until = _awaited(held, progress)
                 for source, offset in awaited.items():
                     self._stalls.setdefault(source, _Stall(offset))
-                if not all(self._has_timed_out(source, progress) for source in awaited):
+                if not all(self._has_timed_out(held, source, progress) for source in awaited):
                     break
                 passed.append(Passed(held, _NOTHING if awaited else covered_until))
         return passed
@@ -124,24 +131,28 @@ class Gate:
 
     def _time_stalls(self, progress: Progress, now: float) -> None:
         """A stall runs from when a source is first awaited until it makes headway."""
-        tick, self._last_tick = min(now - self._last_tick, _LONGEST_TICK), now
-        for stall in self._stalls.values():
+        tick, before = min(now - self._last_tick, _LONGEST_TICK), self._last_progress
+        self._last_tick, self._last_progress = now, progress
+        for source, stall in self._stalls.items():
             stall.seconds += tick
+            stall.still = stall.still + tick if progress.marks.get(source) == before.marks.get(source) else 0
         for partition, mark in progress.marks.items():
             furthest = self._furthest.get(partition, -1)
             self._furthest[partition] = max(furthest, mark.offset)
             if partition in self._stalls and (
                 mark.offset >= self._stalls[partition].offset
                 or (mark.offset > furthest and not mark.rebuilding)
-                or progress.is_far_ahead(mark)
+                # It is being paced for slower utterances, and those are moving.
+                or (progress.is_far_ahead(mark) and progress.wanted_until() != before.wanted_until())
             ):
                 del self._stalls[partition]
 
-    def _has_timed_out(self, source: int, progress: Progress) -> bool:
-        mark = progress.marks.get(source)
-        outage = not progress.marks or (mark is not None and mark.rebuilding)
-        timeout = min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout
-        return self._stalls[source].seconds >= timeout
+    def _has_timed_out(self, held: Slice, source: int, progress: Progress) -> bool:
+        stall, mark = self._stalls[source], progress.marks.get(source)
+        if mark and held.is_overdue:
+            return stall.still >= self._timeout
+        outage = mark.rebuilding if mark else not progress.marks
+        return stall.seconds >= (min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout)
 
 
 def _awaited(held: Slice, progress: Progress) -> tuple[dict[int, int], int]:

@@ -7,6 +7,7 @@ devices, which one device's clock cannot move.
 """
 
 import statistics
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
@@ -44,10 +45,13 @@ class Progress(Struct, frozen=True):
     def needed_since(self, utterance_partitions: Iterable[int]) -> int:
         return min((self.demands.get(p, UNKNOWN_DEMAND).since for p in utterance_partitions), default=0)
 
+    def wanted_until(self) -> int:
+        """The record time that the slowest utterance partition is waiting for."""
+        return min((demand.until for demand in self.demands.values()), default=FOREVER)
+
     def is_far_ahead(self, mark: Mark) -> bool:
         """Whether this screen partition should wait for the utterances."""
-        wanted = min((demand.until for demand in self.demands.values()), default=FOREVER)
-        return mark.clock is not None and mark.clock >= wanted + 2 * MARGIN_MS
+        return mark.clock is not None and mark.clock >= self.wanted_until() + 2 * MARGIN_MS
 
     def has_lost_since(self, earlier: "Progress") -> bool:
         return any(p not in self.marks or self.marks[p].offset < m.offset for p, m in earlier.marks.items())
@@ -70,7 +74,9 @@ class PartitionClock:
 
 
 def without_outliers(time_by_device: Mapping[str, int]) -> list[int]:
-    """The times in order, less the tenth at each end."""
+    """The times in order, less any that lie further outside the middle four fifths than those span."""
     times = sorted(time_by_device.values())
     cut = max(1, len(times) // 10) if len(times) >= _FEWEST_DEVICES else 0
-    return times[cut : len(times) - cut]
+    low, high = times[cut], times[-1 - cut]
+    reach = high - low + MARGIN_MS
+    return times[bisect_left(times, low - reach) : bisect_right(times, high + reach)]

@@ -21,9 +21,11 @@ class _Worker(faust.Worker):
     async def on_first_start(self) -> None:
         self.spinner = None  # It writes terminal codes into log files.
         await super().on_first_start()  # Sets up logging.
-        if logging.root.level == logging.WARNING:  # Faust's default would hide which model serves, and where.
-            for filtering in (logging.getLogger("deixis"), *logging.root.handlers):
-                filtering.setLevel(logging.INFO)
+        # Faust's default level would hide which model is served, and where.
+        if logging.root.level == logging.WARNING:
+            logging.getLogger("deixis").setLevel(logging.INFO)
+            for handler in logging.root.handlers:
+                handler.setLevel(logging.INFO)
         # At DEBUG these log whole requests and replies, and so what people said.
         for name in ("aiokafka", "redis"):
             library = logging.getLogger(name)

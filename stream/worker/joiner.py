@@ -96,7 +96,7 @@ class Joiner:
                 except BadRecord as error:
                     refused.append(DeadLetter(record, error.cause, str(error)))
             self._positions[partition] = fetch.positions[partition]
-            self._gate.hold(number, utterances, fetch.positions[partition], self._clock())
+            self._gate.hold(number, utterances, fetch.positions[partition], self._clock(), fetch.time)
         return refused
 
     async def _fence(self) -> None:

@@ -75,8 +75,9 @@ class ScreenFeed:
                 self._apply(change, writes)
             clock = None
             if fetch.ends.get(partition, 0) - position > progress.LONG_BACKLOG:
+                # Screens that reached Kafka late, as in a backfill, cover only the times that they show.
                 self._clocks[partition].advance(
-                    (change.device_id, record.timestamp) for record, change in changes
+                    (change.device_id, min(record.timestamp, change.timestamp)) for record, change in changes
                 )
                 clock = self._clocks[partition].read()
             offset = max(stored, position)
@@ -84,7 +85,7 @@ class ScreenFeed:
         if writes:
             known = Progress(demands={**self.progress.demands, **demands})
             await self._store.write(
-                writes, known.needed_since(self._assignment.every_partition(self._topics.utterances))
+                writes, known.needed_since(self._assignment.every_partition(self._topics.utterances)), marks
             )
         self.progress, changed = await self._store.exchange(marks, demands, list(writes))
         if changed is None:
@@ -98,7 +99,7 @@ class ScreenFeed:
     def _apply(self, change: ScreenChange | Forget, writes: dict[str, DeviceWrite]) -> None:
         device = change.device_id
         if isinstance(change, Forget):
-            writes[device] = DeviceWrite(change.record_time, [])
+            writes[device] = DeviceWrite(change.timestamp, [])
             self._local.drop(device)
         else:
             entry = history.entry(change)
@@ -121,6 +122,8 @@ def _decode(
                 changes.append((record, events.decode_screen(record.value, record.offset, record.timestamp)))
         except BadRecord as error:
             refused.append(DeadLetter(record, error.cause, str(error)))
-            if change := events.unreadable_screen(record.value or b"", record.offset, record.timestamp):
+            if change := events.unreadable_screen(
+                record.key, record.value or b"", record.offset, record.timestamp
+            ):
                 changes.append((record, change))
     return changes, refused

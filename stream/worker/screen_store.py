@@ -10,8 +10,10 @@ Every operation touches one device's key, or the two progress keys, which share 
 Writing the same screens again changes nothing.
 """
 
+import logging
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,6 +27,8 @@ from models.errors import UserError
 from stream.core.history import TRIMMED, History, bound_after, entry_time, origin
 from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Demand, Mark, Progress
 from stream.settings import Settings
+
+log = logging.getLogger("deixis.redis")
 
 KEPT_SCREENS = 128  # For each device, however old. Screens that utterances may still need are kept besides,
 MOST_SCREENS = LONG_BACKLOG + 15_000  # up to this many.
@@ -101,7 +105,7 @@ _devices = msgspec.json.Decoder(list[str])
 
 
 class HistoryLost(RedisError):
-    """Redis no longer has what it was given: it was flushed, or failed over. Attach again."""
+    """Redis no longer has what it was given: a flush, a failover or another owner. Attach again."""
 
 
 class DeviceWrite(NamedTuple):
@@ -128,6 +132,12 @@ async def require_redis(settings: Settings) -> None:
     try:
         async with connect(settings) as redis:
             await redis.eval("return 1", 0)
+            with suppress(RedisError):  # Not every server or user allows INFO.
+                memory = await redis.info("memory")
+                if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
+                    log.warning(
+                        "Redis may evict screens unnoticed when full: set maxmemory-policy noeviction"
+                    )
     except (RedisError, OSError, ValueError, TypeError) as error:
         where = settings.redis_address()
         raise UserError(
@@ -154,8 +164,14 @@ class ScreenStore:
             self._scripts[script] = await self._redis.script_load(script % constants)
         return self._note(await self._call(_ATTACH, secrets.token_hex(8), _PROGRESS_TTL))
 
-    async def write(self, writes: Mapping[str, DeviceWrite], needed_since: int) -> None:
-        """`needed_since` is the earliest time that any utterance in the log may ask about."""
+    async def write(self, writes: Mapping[str, DeviceWrite], needed_since: int, marks: Iterable[int]) -> None:
+        """`needed_since` is the earliest time that any utterance in the log may ask about.
+
+        `marks` are the partitions that the writes came from.
+        """
+        if any(write.forgotten_at is not None for write in writes.values()):
+            # Unlike a screen, a tombstone does harm if a worker that has been replaced applies it late.
+            await self._require_unmoved(marks)
         pipeline = self._redis.pipeline(transaction=False)
         for device, (forgotten_at, entries) in writes.items():
             key = self._prefix + device
@@ -207,6 +223,11 @@ class ScreenStore:
         if self._note(fields).has_lost_since(before):
             raise HistoryLost
         return Exchange(self._progress, None if missed else changed)
+
+    async def _require_unmoved(self, partitions: Iterable[int]) -> None:
+        fields = [b"mark:%d" % partition for partition in partitions]
+        if await self._redis.hmget(self._shared[0], fields) != [self._fields[field] for field in fields]:
+            raise HistoryLost
 
     async def _call(self, script: str, *arguments: bytes | str | int) -> Any:
         return await self._redis.evalsha(self._scripts[script], 2, *self._shared, *arguments)

@@ -17,6 +17,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from aiokafka.errors import ConsumerStoppedError, IllegalStateError, KafkaError
 
 from stream.settings import Settings
+from stream.worker.header_names import tolerate_bad_header_names
 from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
@@ -101,29 +102,29 @@ class Fetch(NamedTuple):
     records: Mapping[TopicPartition, Sequence[ConsumerRecord]]
     positions: Offsets  # Of every assigned partition: past the records, and any gaps or markers after them.
     ends: Offsets  # As the brokers last reported them, where they have.
+    time: int  # In epoch milliseconds.
 
 
 class Source(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Settings, topics: Topics) -> None:
-        client = {
-            "bootstrap_servers": settings.brokers(),
-            "client_id": "deixis",
-            "isolation_level": "read_committed",
-        }
+        tolerate_bad_header_names()
+        client = {"bootstrap_servers": settings.brokers(), "client_id": "deixis"}
         self._consumer = AIOKafkaConsumer(
             **client,
             group_id=settings.qualified("deixis"),
+            isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             session_timeout_ms=10_000,
             heartbeat_interval_ms=1000,
             rebalance_timeout_ms=30_000,
-            metadata_max_age_ms=10_000,  # Added partitions are noticed this soon.
+            metadata_max_age_ms=1000,  # Added partitions are noticed this soon.
             fetch_max_wait_ms=100,
             fetch_max_bytes=8 << 20,
         )
         # A broker answers a connection's requests in order, so the consumer's would wait behind its fetches.
-        self._prober = AIOKafkaConsumer(**client, enable_auto_commit=False)
+        # It counts open transactions, since screens that are already acknowledged may lie behind one.
+        self._prober = AIOKafkaConsumer(**client, isolation_level="read_uncommitted")
         self._inputs = [topics.screens, topics.utterances]
         self.assignment: Assignment | None = None
 
@@ -151,7 +152,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             first = records[partition][0].offset if partition in records else positions[partition]
             assignment.committed[partition] = first
         ends = {p: end for p in positions if (end := self._consumer.last_stable_offset(p)) is not None}
-        return Fetch(assignment, records, positions, ends)
+        return Fetch(assignment, records, positions, ends, time.time_ns() // 1_000_000)
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         log.info("assigned %d partitions", len(assigned))

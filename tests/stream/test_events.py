@@ -1,3 +1,4 @@
+import functools
 import json
 
 import pytest
@@ -71,10 +72,11 @@ fields = st.dictionaries(st.sampled_from(["timestamp", "text", "items", "device_
 
 @given(st.binary() | fields.map(lambda some: json.dumps(utterance("u", 0) | screen("s", 0) | some).encode()))
 def test_any_bytes_are_decoded_or_refused(value):
-    for decode in (events.decode_utterance, events.decode_screen, events.unreadable_screen):
+    unreadable = functools.partial(events.unreadable_screen, b"d1")
+    for decode in (events.decode_utterance, events.decode_screen, unreadable):
         try:
             event = decode(value, 0, T0)
         except BadRecord:
-            assert decode is not events.unreadable_screen
+            assert decode is not unreadable
         else:
             assert event is None or 0 <= event.timestamp < 10**14

@@ -76,8 +76,8 @@ def test_a_tombstone_forgets_the_device_until_its_next_screen(world):
 def test_a_refused_screen_does_not_leave_the_one_before_it_showing(world):
     world.send(screen("a", 0), screen("broken", 10, items=[{"id": 7}]), screen("c", 20))
     world.send_raw(world.topics.screens, "d1", b"not json", T0 + 22)
-    world.send(utterance("u5", 5), utterance("u15", 15), utterance("u25", 25))
-    assert world.settle() == {"u5": ("joined", "a"), "u15": DEGRADED, "u25": ("joined", "c")}
+    world.send(utterance("u5", 5), utterance("u15", 15), utterance("u21", 21), utterance("u25", 25))
+    assert world.settle() == {"u5": ("joined", "a"), "u15": DEGRADED, "u21": ("joined", "c"), "u25": DEGRADED}
     assert [letter.cause for letter in world.dead_letters] == ["invalid", "not_json"]
 
 
@@ -133,6 +133,63 @@ def test_a_long_backlog_is_paced_and_one_wrong_clock_harms_no_other_device(
     contexts = world.settle(lambda partition: 100 if partition.topic == world.topics.screens else 40)
     for name, right in right_contexts(utterances).items():
         assert contexts[name] == right or (skew and "d0" in name and contexts[name] == DEGRADED)
+
+
+def test_screens_that_reached_kafka_hours_late_are_paced_by_the_times_that_they_show(world, monkeypatch):
+    monkeypatch.setattr(progress, "LONG_BACKLOG", 100)
+    screens, utterances = interleaved(devices=5, rounds=200, gap=MINUTE)
+    for event in screens:
+        world.send_raw(world.topics.screens, event["device_id"], json.dumps(event).encode(), T0 + DAY)
+    world.send(*utterances)
+    assert world.settle(lambda partition: 50) == right_contexts(utterances)
+
+
+def test_sparse_utterances_in_a_paced_backlog_are_all_joined(world, monkeypatch):
+    monkeypatch.setattr(progress, "LONG_BACKLOG", 100)
+    screens, utterances = interleaved(devices=31, rounds=120, gap=MINUTE)
+    world.send(*screens, *utterances[::100])
+    assert world.settle(lambda partition: 50) == right_contexts(utterances[::100])
+
+
+def test_a_worker_that_stops_in_a_paced_backlog_does_not_hold_the_others_for_ever(new_world, monkeypatch):
+    monkeypatch.setattr(progress, "LONG_BACKLOG", 100)
+    world = new_world(1, 2, join_timeout_ms=1000)
+    screens, utterances = interleaved(devices=8, rounds=200, gap=MINUTE)
+    world.send(*screens, *utterances)
+    world.assign(lambda partition: partition.partition)
+    healthy, stopped = world.workers
+    for _ in range(2):
+        stopped.step(lambda partition: 5)
+    for _ in range(100):
+        world.now += 0.1
+        healthy.step(lambda partition: 50)
+    assert len(world.answers) == len(world.log[world.topics.utterances, 0]) > 0
+
+
+@pytest.mark.parametrize(("age", "context"), [(0, DEGRADED), (DAY, ("joined", "s99"))])
+def test_a_long_rebuild_degrades_live_utterances_but_a_backlog_waits_for_it(world, age, context):
+    world.send(*(screen(f"s{n}", n) for n in range(100)))
+    world.settle()
+    world.flush_redis()
+    world.epoch_ms += age
+    world.send(utterance("u", 100))
+    for _ in range(110):
+        world.now += 0.5
+        world.workers[0].step(lambda partition: 1)
+    assert world.contexts() == {"u": context}
+
+
+def test_a_replaced_worker_does_not_apply_its_tombstone_late(world):
+    world.send(screen("a", 0))
+    world.settle()
+    (replaced,) = world.workers
+    world.send_raw(world.topics.screens, "d1", None, T0 + 10)
+    world.send(screen("b", 20))
+    world.assign(lambda partition: 0)
+    world.settle()
+    replaced.step(lambda partition: 1, commit=False)
+    world.send(utterance("u", 25))
+    assert world.settle() == {"u": ("joined", "b")}
 
 
 def test_a_screen_reader_that_stops_delays_answers_only_until_the_timeout(new_world):

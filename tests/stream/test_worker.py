@@ -1,5 +1,6 @@
 """One real worker process, seen from outside. Each test uses devices of its own."""
 
+import asyncio
 import json
 import time
 import urllib.error
@@ -7,6 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from stream.core.events import MAX_BYTES
 from tests.support.deployment import Deployment, deixis, json_lines, metric, write_lines
@@ -157,6 +160,42 @@ def test_aborted_records_are_ignored_and_markers_leave_no_lag(running, real_kafk
     assert running.ask(utterance("after", 2, device="txn"))["context"]["screen_id"] == "committed"
     assert not any(b"aborted" in m.value() for m in running.read(topics.intents.values(), bool))
     eventually(lambda: metric(running.workers[0], "deixis_lag_records") == 0)
+
+
+def test_a_screen_behind_an_open_transaction_is_waited_for(running, real_kafka):
+    running.send([screen("old", 0, device="behind")])
+    producer = running.producer(**{"transactional.id": f"{running.settings.namespace}-open"})
+    producer.init_transactions(30)
+    producer.begin_transaction()
+    producer.produce(running.topics.screens, json.dumps(screen("theirs", 0, device="another")), "behind")
+    producer.flush(10)
+    asked = utterance("behind", 11, device="behind")
+    running.send([screen("new", 10, device="behind")])
+    running.send([asked])
+    time.sleep(0.5)  # Long enough for a worker that does not wait to answer.
+    producer.commit_transaction(10)
+    assert running.contexts([asked]) == {"behind": ("joined", "new")}
+
+
+def test_a_header_name_that_is_not_utf8_stops_nothing(running):
+    class Latin1(str):
+        def encode(self, encoding):
+            return str(self).encode("latin-1")
+
+    utterances = [utterance(f"header{n}", 0, device="header") for n in range(3)]
+
+    async def send():
+        async with AIOKafkaProducer(bootstrap_servers=running.kafka.address) as producer:
+            batch = producer.create_batch()
+            batch._builder = _DefaultRecordBatchBuilderPy(2, 0, 0, -1, -1, 0, 1 << 20)  # Takes such a name.
+            for event, name in zip(utterances, ["a", Latin1("café"), "c"], strict=True):
+                batch.append(
+                    timestamp=None, key=b"header", value=json.dumps(event).encode(), headers=[(name, b"")]
+                )
+            await (await producer.send_batch(batch, running.topics.utterances, partition=0))
+
+    asyncio.run(send())
+    assert len(running.answers(utterances, seconds=15)) == 3
 
 
 def test_metrics_count_answers_and_neither_they_nor_the_log_hold_text(running):

@@ -13,6 +13,7 @@ from stream.worker.joiner import Joiner
 from stream.worker.screen_store import ScreenStore, connect
 from stream.worker.source import Assignment, Fetch
 from stream.worker.topics import Topics
+from tests.support.events import T0
 
 
 class _Consumer:
@@ -63,7 +64,9 @@ class SimulatedWorker:
                 records[partition] = world.log[partition][start : start + size_of(partition)]
                 positions[partition] += len(records[partition])
         ends = await self._consumer.end_offsets(positions)
-        async for batch in self._joiner.step(Fetch(self.assignment, records, dict(positions), ends)):
+        async for batch in self._joiner.step(
+            Fetch(self.assignment, records, dict(positions), ends, world.epoch_ms)
+        ):
             self.assignment.begin(batch.offsets)
             world.answers += [(joined, len(world.sent)) for joined in batch.requests]
             world.dead_letters += batch.dead_letters
@@ -83,7 +86,7 @@ class World:
         self.committed = defaultdict(int)
         self.sent, self.dead_letters = [], []
         self.answers = []  # Each with how many events had been sent by then.
-        self.now = 0.0
+        self.now, self.epoch_ms = 0.0, T0
         self._runner = asyncio.Runner()
         self.run = self._runner.run
         self.redis = connect(self.settings)
