@@ -123,8 +123,9 @@ class World:
             self.run(self.redis.delete(*keys))
 
     def settle(self, size_of=lambda partition: 1000):
-        """Runs until everything is committed, with no time passing."""
-        for _ in range(2000):
+        """Runs until everything is committed, with too little time passing for any timeout."""
+        for _ in range(1500):
+            self.now += 0.001
             if all(self.committed[partition] == len(records) for partition, records in self.log.items()):
                 return self.contexts()
             for worker in self.workers:
