@@ -27,6 +27,7 @@ from models.errors import UserError
 from stream.core.history import TRIMMED, History, bound_after, entry_time, origin
 from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Demand, Mark, Progress
 from stream.settings import Settings
+from stream.worker import redis_scripts as lua
 
 log = logging.getLogger("deixis.redis")
 
@@ -36,69 +37,6 @@ _PROGRESS_TTL = 3 * 3600
 _CHANGES_KEPT = 4096
 _DEVICES_A_CHANGE = 256
 _TIMEOUT = 2.0
-
-# ARGV: the time to live, a bound before which only the latest entry is needed, then the entries.
-_ADD = """
-local key, trimmed = KEYS[1], '%(trimmed)s'
-local size = redis.call('ZCARD', key)
-local first = size >= %(kept)d and redis.call('ZRANGE', key, 0, 1)
-for i = 3, #ARGV do size = size + redis.call('ZADD', key, 0, ARGV[i]) end
-redis.call('EXPIRE', key, ARGV[1])
-if first and first[1] == trimmed then
-    size = size - redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. first[2])
-end
-if size > %(kept)d then
-    local unneeded = redis.call('ZLEXCOUNT', key, '-', '(' .. ARGV[2]) - 1
-    local surplus = math.max(math.min(size - %(kept)d, unneeded), size - %(most)d)
-    if surplus > 1 then
-        redis.call('ZREMRANGEBYRANK', key, 0, surplus - 1)
-        redis.call('ZADD', key, 0, trimmed)
-    end
-end
-"""
-
-# ARGV: the time to live, and the origin that replaces the history.
-_FORGET = """
-redis.call('DEL', KEYS[1])
-redis.call('ZADD', KEYS[1], 0, ARGV[2])
-redis.call('EXPIRE', KEYS[1], ARGV[1])
-"""
-
-# ARGV: two bounds, and how many more entries to give on each side of them.
-_READ = """
-local key, since, till, reach = KEYS[1], '(' .. ARGV[1], '(' .. ARGV[2], tonumber(ARGV[3])
-local first = math.max(0, redis.call('ZLEXCOUNT', key, '-', since) - reach)
-return redis.call('ZRANGE', key, first, redis.call('ZLEXCOUNT', key, '-', till) + reach - 1)
-"""
-
-# ARGV: an epoch to use if there is none, and the time to live.
-_ATTACH = """
-redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
-redis.call('HSETNX', KEYS[1], 'changes', 0)
-redis.call('EXPIRE', KEYS[1], ARGV[2])
-return redis.call('HGETALL', KEYS[1])
-"""
-
-# ARGV: the epoch, the time to live, the changes already seen, and the number of fields to set; then each
-# field, the value that it must still have ('' for any) and its new value; then the new changes.
-# Gives the hash and others' unseen changes, which are missing if too old; or nothing if a check fails.
-_EXCHANGE = """
-local progress, changes, last = KEYS[1], KEYS[2], 4 + 3 * tonumber(ARGV[4])
-if redis.call('HGET', progress, 'epoch') ~= ARGV[1] then return {} end
-local unseen = tonumber(redis.call('HGET', progress, 'changes')) - tonumber(ARGV[3])
-if unseen < 0 then return {} end
-for i = 5, last, 3 do
-    if ARGV[i + 1] ~= '' and redis.call('HGET', progress, ARGV[i]) ~= ARGV[i + 1] then return {} end
-end
-local news = unseen > 0 and redis.call('LRANGE', changes, -unseen, -1) or {}
-for i = last + 1, #ARGV do redis.call('RPUSH', changes, ARGV[i]) end
-redis.call('LTRIM', changes, -%(changes)d, -1)
-redis.call('HINCRBY', progress, 'changes', #ARGV - last)
-for i = 5, last, 3 do redis.call('HSET', progress, ARGV[i], ARGV[i + 2]) end
-redis.call('EXPIRE', progress, ARGV[2])
-redis.call('EXPIRE', changes, ARGV[2])
-return {redis.call('HGETALL', progress), news, unseen - #news}
-"""
 
 _marks, _demands = msgspec.json.Decoder(Mark), msgspec.json.Decoder(Demand)
 _devices = msgspec.json.Decoder(list[str])
@@ -160,9 +98,9 @@ class ScreenStore:
         """Comes first, and again after any error."""
         trimmed = "".join(f"\\{byte:03}" for byte in TRIMMED)
         constants = {"trimmed": trimmed, "kept": KEPT_SCREENS, "most": MOST_SCREENS, "changes": _CHANGES_KEPT}
-        for script in (_ADD, _FORGET, _READ, _ATTACH, _EXCHANGE):
+        for script in (lua.ADD, lua.FORGET, lua.READ, lua.ATTACH, lua.EXCHANGE):
             self._scripts[script] = await self._redis.script_load(script % constants)
-        return self._note(await self._call(_ATTACH, secrets.token_hex(8), _PROGRESS_TTL))
+        return self._note(await self._call(lua.ATTACH, secrets.token_hex(8), _PROGRESS_TTL))
 
     async def write(self, writes: Mapping[str, DeviceWrite], needed_since: int, marks: Iterable[int]) -> None:
         """`needed_since` is the earliest time that any utterance in the log may ask about.
@@ -176,11 +114,11 @@ class ScreenStore:
         for device, (forgotten_at, entries) in writes.items():
             key = self._prefix + device
             if forgotten_at is not None:
-                pipeline.evalsha(self._scripts[_FORGET], 1, key, self._ttl, origin(forgotten_at))
+                pipeline.evalsha(self._scripts[lua.FORGET], 1, key, self._ttl, origin(forgotten_at))
             if entries:
                 # Speech that is not in the log yet began shortly before the device's own latest screen.
                 needed = bound_after(max(0, min(needed_since, entry_time(entries[-1])) - MARGIN_MS))
-                pipeline.evalsha(self._scripts[_ADD], 1, key, self._ttl, needed, *entries)
+                pipeline.evalsha(self._scripts[lua.ADD], 1, key, self._ttl, needed, *entries)
         await _execute(pipeline)
 
     async def read(self, spans: Mapping[str, tuple[int, int]], reach: int) -> dict[str, History]:
@@ -188,7 +126,7 @@ class ScreenStore:
         pipeline = self._redis.pipeline(transaction=False)
         for device, (since, until) in spans.items():
             bounds = bound_after(since), bound_after(until)
-            pipeline.evalsha(self._scripts[_READ], 1, self._prefix + device, *bounds, reach)
+            pipeline.evalsha(self._scripts[lua.READ], 1, self._prefix + device, *bounds, reach)
         # An empty history proves nothing unless Redis still has all that it had.
         pipeline.hgetall(self._shared[0])
         *histories, fields = await _execute(pipeline)
@@ -214,7 +152,7 @@ class ScreenStore:
             for start in range(0, len(written), _DEVICES_A_CHANGE)
         ]
         known = self._fields[b"epoch"], _PROGRESS_TTL, self._fields[b"changes"]
-        reply = await self._call(_EXCHANGE, *known, len(updates) // 3, *updates, *changes)
+        reply = await self._call(lua.EXCHANGE, *known, len(updates) // 3, *updates, *changes)
         if not reply:
             raise HistoryLost
         fields, news, missed = reply
