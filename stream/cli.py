@@ -89,7 +89,7 @@ def train(
 @click.argument("file")
 def predict(model: str | None, file: str) -> None:
     """Print one result for each example in FILE, in order."""
-    served = _load(model)
+    served = _load(model, _settings())
     for chunk in in_chunks(examples.read(file, examples.Query)):
         _print_lines(served.predict(chunk))
 
@@ -100,7 +100,7 @@ def predict(model: str | None, file: str) -> None:
 @click.argument("file")
 def evaluate(model: str | None, as_json: bool, file: str) -> None:
     """Score a model on the labelled examples in FILE."""
-    labelled, served = examples.read_examples(file), _load(model)
+    labelled, served = examples.read_examples(file), _load(model, _settings())
     predictions = itertools.chain.from_iterable(map(served.predict, in_chunks(labelled)))
     report = evaluation.evaluate(labelled, list(predictions))
     click.echo(msgspec.json.format(msgspec.json.encode(report)) if as_json else evaluation.as_table(report))
@@ -117,7 +117,8 @@ def replay(model: str | None, utterances: str, screens: str | None) -> None:
     """
     if utterances == screens == "-":
         raise UserError("only one of --utterances and --screens can be standard input")
-    settings, served = _settings(), _load(model)
+    settings = _settings()
+    served = _load(model, settings)
     router = Router(settings.load_routes(), served.name, served.spec)
     refused = 0
 
@@ -159,8 +160,7 @@ def _settings() -> Settings:
     return Settings.from_environment(os.environ)
 
 
-def _load(model: str | None) -> Model:
-    settings = _settings()
+def _load(model: str | None, settings: Settings) -> Model:
     return Model.load(Path(model or settings.model), settings.device)
 
 

@@ -53,6 +53,10 @@ class Settings(Struct, frozen=True):
             raise UserError("DEIXIS_BROKER must be kafka://host:port, or several of them with ; between")
         return servers
 
+    def kafka_client(self) -> dict[str, object]:
+        """The options that every aiokafka client shares."""
+        return {"bootstrap_servers": self.brokers(), "client_id": "deixis"}
+
     def redis_address(self) -> str:
         """Where Redis is, without credentials."""
         try:

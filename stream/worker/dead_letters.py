@@ -6,6 +6,8 @@ from aiokafka import ConsumerRecord
 
 from stream.core.events import Cause
 
+_PREFIX = "__connect.errors."
+
 
 class DeadLetter(NamedTuple):
     record: ConsumerRecord
@@ -14,6 +16,10 @@ class DeadLetter(NamedTuple):
 
     def headers(self) -> list[tuple[str, bytes]]:
         """The record's own, then ours."""
+        own = [header for header in self.record.headers if not header[0].startswith(_PREFIX)]
+        return own + self.error_headers()
+
+    def error_headers(self) -> list[tuple[str, bytes]]:
         ours = {
             "topic": self.record.topic,
             "partition": self.record.partition,
@@ -23,7 +29,4 @@ class DeadLetter(NamedTuple):
             "exception.class.name": self.cause,
             "exception.message": self.message,
         }
-        added = [(f"__connect.errors.{name}", str(value).encode()) for name, value in ours.items()]
-        return [
-            header for header in self.record.headers if not header[0].startswith("__connect.errors.")
-        ] + added
+        return [(_PREFIX + name, str(value).encode()) for name, value in ours.items()]

@@ -15,22 +15,21 @@ from stream.core.gate import Slice
 from stream.core.routing import IntentEvent, SlotEvent, slot_events
 from stream.settings import Settings
 from stream.worker.dead_letters import DeadLetter
-from stream.worker.topics import LARGEST_DEAD_LETTER, Topics
+from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
 
 DELIVERY_TIMEOUT = 120  # An idempotent producer would otherwise retry for ever.
 _BATCH_BYTES = 512 << 10
 
-_Message = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]  # Key, value and headers.
+_Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]  # Key, value and headers.
 
 
 class Sink:
     def __init__(self, settings: Settings, topics: Topics) -> None:
         self._topics = topics
         client = {
-            "bootstrap_servers": settings.brokers(),
-            "client_id": "deixis",
+            **settings.kafka_client(),
             "acks": "all",
             "max_batch_size": _BATCH_BYTES,
             "request_timeout_ms": 30_000,
@@ -38,9 +37,7 @@ class Sink:
         self._answers = AIOKafkaProducer(**client, enable_idempotence=True)
         # Not idempotent: a refused batch would leave a gap in its sequence numbers. Compressed, so that
         # whatever fitted its own topic by compression fits here.
-        self._dead_letters = AIOKafkaProducer(
-            **client, compression_type="zstd", max_request_size=LARGEST_DEAD_LETTER
-        )
+        self._dead_letters = AIOKafkaProducer(**client, compression_type="zstd")
 
     async def start(self) -> None:
         await asyncio.gather(self._answers.start(), self._dead_letters.start())
@@ -63,7 +60,7 @@ class Sink:
                     outgoing[slots[event.route], held.partition] += slot_events(event)
         encode = msgspec.json.encode
         sends = [
-            _deliver(self._answers, *place, [(e.device_id.encode(), encode(e), ()) for e in placed])
+            _deliver(self._answers, *place, [(e.device_id.encode(), encode(e), []) for e in placed])
             for place, placed in outgoing.items()
         ]
         if dead_letters:
@@ -98,8 +95,8 @@ class Sink:
                     record.partition,
                     record.offset,
                 )
-                ours = [header for header in headers if header[0].startswith("__connect.errors.")]
-                small[record.partition].append((None, b"", [*ours, ("deixis.value.omitted", b"true")]))
+                pointer = [*letter.error_headers(), ("deixis.value.omitted", b"true")]
+                small[record.partition].append((None, b"", pointer))
         await asyncio.gather(*(_deliver(producer, topic, *part) for part in small.items()))
 
 
@@ -112,7 +109,7 @@ async def _deliver(
     batch = producer.create_batch()
     for key, value, headers in messages:
         # A full batch refuses a message; an empty one takes any.
-        while batch.append(timestamp=now, key=key, value=value, headers=list(headers)) is None:
+        while batch.append(timestamp=now, key=key, value=value, headers=headers) is None:
             confirmations.append(await producer.send_batch(batch, topic, partition=partition))
             batch = producer.create_batch()
     confirmations.append(await producer.send_batch(batch, topic, partition=partition))

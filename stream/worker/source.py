@@ -108,7 +108,7 @@ class Fetch(NamedTuple):
 class Source(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Settings, topics: Topics) -> None:
         tolerate_bad_header_names()
-        client = {"bootstrap_servers": settings.brokers(), "client_id": "deixis"}
+        client = settings.kafka_client()
         self._consumer = AIOKafkaConsumer(
             **client,
             group_id=settings.qualified("deixis"),

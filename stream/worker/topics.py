@@ -11,7 +11,7 @@ from models.errors import UserError
 from stream.core.routing import Route
 from stream.settings import Settings
 
-LARGEST_DEAD_LETTER = 16 << 20  # More than the inputs allow by default, since headers are added.
+_LARGEST_DEAD_LETTER = 16 << 20  # More than the inputs allow by default, since headers are added.
 _TIMEOUT = 15
 
 
@@ -41,7 +41,7 @@ async def create_topics(
         missing = [name for name in topics.every if name not in existing]
         if missing:
             replicas = replicas or min(3, len((await admin.describe_cluster())["brokers"]))
-            configs = {topics.dead_letters: {"max.message.bytes": str(LARGEST_DEAD_LETTER)}}
+            configs = {topics.dead_letters: {"max.message.bytes": str(_LARGEST_DEAD_LETTER)}}
             wanted = [
                 NewTopic(name, partitions, replicas, topic_configs=configs.get(name)) for name in missing
             ]
@@ -63,7 +63,7 @@ async def require_topics(settings: Settings, topics: Topics) -> None:
 
 @asynccontextmanager
 async def _admin(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
-    admin = AIOKafkaAdminClient(bootstrap_servers=settings.brokers(), client_id="deixis")
+    admin = AIOKafkaAdminClient(**settings.kafka_client())
     try:
         async with asyncio.timeout(_TIMEOUT):
             await admin.start()
