@@ -60,10 +60,3 @@ def read(path: str, kind: type[Line]) -> Iterator[Line]:
             raise UserError(f"{path}, line {number}: nested too deeply") from None
         except msgspec.DecodeError as error:
             raise UserError(f"{path}, line {number}: {error} (expected one JSON example a line)") from None
-
-
-def read_examples(*paths: str) -> list[Example]:
-    examples = [example for path in paths for example in read(path, Example)]
-    if not examples:
-        raise UserError(f"there are no examples in {', '.join(paths)}")
-    return examples

@@ -16,6 +16,7 @@ from models.bundle import VARIANTS, check_destination
 from models.errors import UserError
 from models.jsonl import in_chunks
 from models.model import Model
+from models.readers import read_examples
 from stream import replay as replaying
 from stream.core.routing import Router
 from stream.settings import Settings
@@ -68,7 +69,7 @@ def train(
 ) -> None:
     """Train a model and write its bundle."""
     device = _settings().device
-    training, held_out = examples.read_examples(*files), examples.read_examples(dev) if dev else None
+    training, held_out = read_examples(*files, to_learn=True), read_examples(dev) if dev else None
     check_destination(out)
     try:
         from models.training import trainer
@@ -100,7 +101,7 @@ def predict(model: str | None, file: str) -> None:
 @click.argument("file")
 def evaluate(model: str | None, as_json: bool, file: str) -> None:
     """Score a model on the labelled examples in FILE."""
-    labelled, served = examples.read_examples(file), _load(model, _settings())
+    labelled, served = read_examples(file), _load(model, _settings())
     predictions = itertools.chain.from_iterable(map(served.predict, in_chunks(labelled)))
     report = evaluation.evaluate(labelled, list(predictions))
     click.echo(msgspec.json.format(msgspec.json.encode(report)) if as_json else evaluation.as_table(report))

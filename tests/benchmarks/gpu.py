@@ -17,10 +17,10 @@ from models.backends.cpu import CpuBackend
 from models.backends.cuda import CudaBackend
 from models.backends.kernels import fuse
 from models.bundle import STARTER, Bundle, Widths
-from models.examples import read_examples
 from models.features import Batch
 from models.model import Model
 from models.network import Network, WordTable
+from models.readers import read_examples
 from models.starter.generator import Generator
 
 TOKENS, ITEMS, NAME_TOKENS = 8, 5, 4
