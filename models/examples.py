@@ -1,6 +1,6 @@
 """Examples for training, prediction and evaluation, and the files that hold them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TypeVar
 
@@ -50,13 +50,22 @@ Line = TypeVar("Line", bound=Query)
 
 
 def read(path: str, kind: type[Line]) -> Iterator[Line]:
+    return (example for _, example in decode_lines(path, read_lines(path), kind))
+
+
+def decode_lines(
+    path: str, lines: Iterable[tuple[int, bytes]], kind: type[Line]
+) -> Iterator[tuple[int, Line]]:
     decode = msgspec.json.Decoder(kind).decode
-    for number, line in read_lines(path):
+    for number, line in lines:
         try:
-            yield decode(line)
+            yield number, decode(line)
         except UnicodeDecodeError:
             raise UserError(f"{path}, line {number}: not UTF-8; save the file as UTF-8") from None
         except RecursionError:
             raise UserError(f"{path}, line {number}: nested too deeply") from None
         except msgspec.DecodeError as error:
-            raise UserError(f"{path}, line {number}: {error} (expected one JSON example a line)") from None
+            hint = (
+                "end lines with LF or CRLF, not CR" if b"\r" in line else "expected one JSON example a line"
+            )
+            raise UserError(f"{path}, line {number}: {error} ({hint})") from None

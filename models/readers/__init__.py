@@ -1,13 +1,62 @@
-"""Reads labelled examples."""
+"""Labelled examples from files in any supported format.
+
+A reader yields each example with its place in the file. Whatever it cannot keep is either refused
+with that place or counted in `Notes`: nothing is dropped in silence.
+"""
+
+import io
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from models.errors import UserError
-from models.examples import Example, read
+from models.examples import Example
+from models.readers import bio, json_lines, rasa_json, table
+from models.readers.common import Located, Notes, as_text, read_bytes
+from models.readers.learnable import learnable
 
 __all__ = ["read_examples"]
 
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+
 
 def read_examples(*paths: str, to_learn: bool = False) -> list[Example]:
-    examples = [example for path in paths for example in read(path, Example)]
+    """The examples in these files and folders. `to_learn` also checks that training can use them."""
+    examples: list[Example] = []
+    notes = Notes()
+    for path in paths:
+        found = _read(path, notes)
+        source, before = paths.index(path), len(examples)
+        for _, example in learnable(found, notes) if to_learn else found:
+            if len(paths) > 1 and example.dialogue is not None:  # An id holds only within its file.
+                example = replace(example, dialogue=f"{source}:{example.dialogue!r}")
+            examples.append(example)
+        if len(examples) == before and len(paths) > 1:
+            notes.add("files with no examples", path)
+    notes.warn()
     if not examples:
         raise UserError(f"there are no examples in {', '.join(paths)}")
     return examples
+
+
+def _read(path: str, notes: Notes) -> Located:
+    name = Path(path.lower().removesuffix(".gz")).name
+    if path != "-" and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+        return bio.read(Path(path), notes)
+    if name in bio.FILES:
+        raise UserError(f"{path} is one part of a BIO folder: give the folder, {Path(path).parent}")
+    if name.endswith(_SPREADSHEETS):
+        raise UserError(f"{path} is a spreadsheet: save it as CSV, in UTF-8")
+    if name.endswith((".csv", ".tsv")):
+        return table.read(path, notes)
+    if name.endswith((".yml", ".yaml")):
+        from models.readers import rasa_yaml  # Only this format needs PyYAML.
+
+        return rasa_yaml.read(path, notes)
+    if name.endswith(".json"):
+        data = read_bytes(path)
+        if json_lines.holds_them(data):
+            return json_lines.parse(path, io.BytesIO(data))
+        return rasa_json.parse(path, as_text(path, data), notes)
+    return json_lines.read(path)

@@ -1,0 +1,69 @@
+"""Rasa's JSON: `{"rasa_nlu_data": {"common_examples": [...]}}`."""
+
+import re
+
+import msgspec
+from msgspec import Raw, Struct
+
+from models.errors import UserError
+from models.readers.common import Located, Notes
+from models.readers.rasa import UNUSED, Entity, to_example
+
+
+class _Entity(Entity, frozen=True, kw_only=True):
+    start: int
+    end: int
+
+
+class _Example(Struct):
+    text: str
+    intent: str
+    entities: list[_Entity] | None = None
+
+
+class _Data(Struct):
+    common_examples: list[Raw] = []
+    intent_examples: list[Raw] = []  # This and the next are from Rasa's first versions.
+    entity_examples: list[Raw] = []
+    entity_synonyms: list[Raw] | None = None
+    regex_features: list[Raw] | None = None
+    lookup_tables: list[Raw] | None = None
+
+
+class _File(Struct):
+    rasa_nlu_data: _Data
+
+
+def parse(path: str, text: str, notes: Notes) -> Located:
+    source = text.encode()
+    data = _decode(path, source)
+    if unused := sum(len(x or ()) for x in (data.entity_synonyms, data.regex_features, data.lookup_tables)):
+        notes.add(UNUSED, path, unused)
+    for examples in (data.common_examples, data.intent_examples, data.entity_examples):
+        line, at, after = 1, 0, 0
+        for number, raw in enumerate(examples, start=1):
+            start = source.index(bytes(raw), after)  # A Raw is a verbatim piece of the file.
+            line, at, after = line + source.count(b"\n", at, start), start, start + len(raw)
+            place = f"{path}, line {line}, example {number}"
+            try:
+                found = msgspec.json.decode(raw, type=_Example)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise UserError(f"{place}: {error}") from None
+            entities = [(entity, entity.start, entity.end) for entity in found.entities or ()]
+            yield place, to_example(place, found.text, found.intent, entities, notes)
+
+
+def _decode(path: str, source: bytes) -> _Data:
+    try:
+        return msgspec.json.decode(source, type=_File).rasa_nlu_data
+    except RecursionError:
+        raise UserError(f"{path}: nested too deeply") from None
+    except msgspec.ValidationError as error:
+        raise UserError(
+            f'{path} is neither Rasa\'s JSON, {{"rasa_nlu_data": {{"common_examples": [...]}}}}, '
+            f"nor JSON Lines, one example a line: {error}"
+        ) from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))  # Absent where the file stops short.
+        line = source.count(b"\n", 0, int(byte[1]) if byte else len(source.rstrip())) + 1
+        raise UserError(f"{path}, line {line}: {error}") from None
