@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 
-.PHONY: demo test lint accuracy starter bench-gpu lock
+.PHONY: demo test lint accuracy variants starter bench-gpu lock
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -17,8 +17,13 @@ lint: .venv/dev.ok
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-accuracy: .venv/dev.ok  ## Trains on $(DATA)/sgd-screens, scores it, and compares the worker with predict.
-	$(BIN)/python -m pytest -s tests/benchmarks/accuracy.py --data $(DATA)
+accuracy: .venv/dev.ok  ## Compares the worker with predict, then scores the default model on $(DATA).
+	$(BIN)/python -m pytest tests/benchmarks/agreement.py --data $(DATA)
+	$(BIN)/python -m tests.benchmarks.accuracy $(DATA) $(SETS)
+
+variants: .venv/dev.ok  ## The paper's table, on $(DATA)/sgd-screens.
+	$(BIN)/deixis compare --train $(DATA)/sgd-screens/train.jsonl.gz --test $(DATA)/sgd-screens/dev.jsonl.gz \
+		--vectors $(DATA)/vectors/en-300d-60k.bin.gz
 
 starter: .venv/dev.ok  ## Rebuilds the starter model from $(DATA).
 	$(BIN)/python -m models.starter.build $(DATA)

@@ -15,10 +15,11 @@ import msgspec
 from msgspec import Struct
 
 from models.errors import UserError
+from models.schema import OUT_OF_SCOPE
 
-FORMAT = 1
+FORMAT = 2
 STARTER = Path(__file__).parent / "starter" / "bundle"
-VARIANTS = ("baseline", "cnn")
+VARIANTS = ("baseline", "reranker", "keys", "keys-values", "cnn", "match")
 _MANIFEST, _SPEC, _GRAPH = "manifest.json", "model.json", "graph.onnx"
 
 
@@ -27,6 +28,22 @@ class Widths(Struct, frozen=True):
     filters: int = 64
     context: int = 32
     hidden: int = 64  # In each direction.
+    tagger: int = 96
+    pairs: int = 1  # How many buckets pairs of neighbouring words are hashed into.
+
+
+class Targets(Struct, frozen=True):
+    """The item types that training saw each label or word used for."""
+
+    intents: dict[str, tuple[str, ...]] = {}  # Only these intents have a referent.
+    slots: dict[str, tuple[str, ...]] = {}
+    nouns: dict[str, tuple[str, ...]] = {}  # "film" is Onscreen_Movie.
+
+
+class Reranking(Struct, frozen=True):
+    alpha: float  # Added to the probability of a label whose type is on screen.
+    beta: float  # Taken from that of each intent in `needs_screen`.
+    needs_screen: tuple[str, ...]
 
 
 class Spec(Struct, frozen=True):
@@ -39,6 +56,17 @@ class Spec(Struct, frozen=True):
     item_types: tuple[str, ...]
     words: tuple[str, ...]
     threshold: float = 0.0  # An answer with less confidence is unsure.
+    targets: Targets = Targets()
+    reranking: Reranking | None = None
+
+    @property
+    def classes(self) -> int:
+        """The intents, and one more for nonsense if none of them is OutOfScope."""
+        return len(self.intents) + (OUT_OF_SCOPE not in self.intents)
+
+    @property
+    def nonsense_class(self) -> int:
+        return (*self.intents, OUT_OF_SCOPE).index(OUT_OF_SCOPE)
 
 
 class _Version(Struct):
@@ -54,6 +82,7 @@ class Bundle(Struct, frozen=True):
     name: str  # Ends in a hash of the contents, so two models never share one.
     spec: Spec
     graph: bytes
+    format: int = FORMAT  # `format_1` says how that one differs.
 
     @classmethod
     def named(cls, prefix: str, spec: Spec, graph: bytes) -> Self:
@@ -68,7 +97,7 @@ class Bundle(Struct, frozen=True):
             )
         try:
             raw = (folder / _MANIFEST).read_bytes()
-            if (version := msgspec.json.decode(raw, type=_Version).format) != FORMAT:
+            if (version := msgspec.json.decode(raw, type=_Version).format) not in (1, FORMAT):
                 raise UserError(
                     f"the model bundle {folder} has format {version}, not {FORMAT}: upgrade deixis"
                 )
@@ -84,12 +113,13 @@ class Bundle(Struct, frozen=True):
         spec = msgspec.json.decode(files[_SPEC], type=Spec)
         if spec.variant not in VARIANTS:
             raise UserError(f"the model bundle {folder} is of the variant {spec.variant!r}: upgrade deixis")
-        return cls(manifest.name, spec, files[_GRAPH])
+        return cls(manifest.name, spec, files[_GRAPH], version)
 
     def save(self, folder: Path) -> None:
         """The manifest goes last, so a bundle that was cut short fails its checksums."""
         files = {_SPEC: msgspec.json.encode(self.spec), _GRAPH: self.graph}
-        manifest = _Manifest(FORMAT, self.name, {name: _sha256(content) for name, content in files.items()})
+        checksums = {name: _sha256(content) for name, content in files.items()}
+        manifest = _Manifest(self.format, self.name, checksums)
         files[_MANIFEST] = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():

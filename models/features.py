@@ -1,23 +1,32 @@
 """Requests to arrays of ids, for training and serving alike. Id 0 is padding everywhere."""
 
+import re
 from array import array
 from collections.abc import Sequence
+from itertools import chain, compress, repeat
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from models import tokenizer
+from models.bundle import Spec
+from models.memo import Memo
+from models.references import marks, triage
+from models.references.finder import Finder
+from models.references.mentions import Mention
 from models.schema import Item, Request
 
 Ints = NDArray[np.int32]
+Floats = NDArray[np.float32]
 Rows = NDArray[np.intp]
 
 RESERVED_WORDS = ("<pad>", "<word>", "<number>", "<symbol>")
 PAD, UNKNOWN_WORD, UNKNOWN_NUMBER, UNKNOWN_SYMBOL = range(len(RESERVED_WORDS))
-NAME_TOKENS = 8  # How much of an item's name the network reads.
-_CACHED_PIECES = 100_000
-_CACHED_PIECE_LENGTH = 32
+NAME_TOKENS = 8  # How much of an item's name the screen's encoder reads.
+_DIGIT = re.compile(r"\d")
+_TYPE, _NAME, _ALIASES, _FOCUSED = map(attrgetter, ("type", "name", "aliases", "focused"))
 
 
 class Batch(NamedTuple):
@@ -25,6 +34,7 @@ class Batch(NamedTuple):
 
     words: Ints  # [rows, tokens]
     lengths: Ints  # [rows]
+    marks: Ints  # [rows, tokens]
     types: Ints  # [rows, items]
     names: Ints  # [rows, items, name tokens]
 
@@ -40,48 +50,40 @@ class Ragged(NamedTuple):
     def from_lengths(cls, values: Ints, lengths: Ints) -> Self:
         return cls(np.append(values, np.int32(PAD)), lengths.cumsum(dtype=np.int32) - lengths, lengths)
 
-    @classmethod
-    def from_packed(cls, lists: Sequence[bytes]) -> Self:
-        sizes = np.fromiter(map(len, lists), np.int32, len(lists))
-        return cls.from_lengths(np.frombuffer(b"".join(lists), np.int32), sizes // np.int32().itemsize)
-
-    def padded(self, rows: Rows | slice, limit: int | None = None) -> Ints:
-        """The chosen lists as a matrix that is as wide as the longest, and at least one wide."""
+    def places(self, rows: Rows | Ints, limit: int | None = None) -> NDArray[np.int64]:
+        """Indices of the chosen lists' values, padded to the longest along a last axis at least one long."""
         lengths = self.lengths[rows, None]
         columns = np.arange(lengths.max(initial=1))[:limit]
-        return self.values[np.where(columns < lengths, self.starts[rows, None] + columns, -1)]
+        return np.where(columns < lengths, self.starts[rows, None] + columns, -1)
+
+    def padded(self, rows: Rows | Ints, limit: int | None = None) -> Ints:
+        return self.values[self.places(rows, limit)]
 
 
 class Features(NamedTuple):
-    """Many requests, unpadded. A screen that several of them share is held once."""
+    """Many requests, unpadded."""
 
     words: Ragged  # Per request.
-    screen_of: Rows  # Per request.
-    items: Ragged  # Per screen: indices into the next two.
+    marks: Ints  # Per value in `words`.
+    mentions: dict[int, list[Mention]]  # By request, for those that have any.
+    items: Ragged  # Per request: indices into the next two.
     item_types: Ints
-    item_names: Ints
+    item_names: Ragged
 
     def batch(self, rows: Rows) -> Batch:
-        items = self.items.padded(self.screen_of[rows])
+        tokens, items = self.words.places(rows), self.items.padded(rows)
         return Batch(
-            self.words.padded(rows), self.words.lengths[rows], self.item_types[items], self.item_names[items]
+            self.words.values[tokens],
+            self.words.lengths[rows],
+            self.marks[tokens],
+            self.item_types[items],
+            self.item_names.padded(items, NAME_TOKENS),
         )
 
 
-class _PieceIds(dict[str, bytes]):
-    """Packed token ids for each piece of text between spaces. Bounded; most pieces recur."""
-
-    def __init__(self, words: Sequence[str]) -> None:
-        self._ids = {word: index for index, word in enumerate(words)}
-
-    def __missing__(self, piece: str) -> bytes:
-        ids = [self._ids.get(token) or _unknown(token) for token in tokenizer.tokens(piece)]
-        packed = array("i", ids).tobytes()
-        if len(self) >= _CACHED_PIECES:
-            self.clear()
-        if len(piece) <= _CACHED_PIECE_LENGTH:
-            self[piece] = packed
-        return packed
+def shape(token: str) -> str:
+    """The vocabulary's entry for unknown words that end like this one, or have its pattern of digits."""
+    return "<word>" + _DIGIT.sub("0", token)[-4 if token[:1].isdigit() else -3 :]
 
 
 def _unknown(token: str) -> int:
@@ -91,34 +93,35 @@ def _unknown(token: str) -> int:
 
 
 class Featurizer:
-    def __init__(self, words: Sequence[str], item_types: Sequence[str]) -> None:
-        """`words` begins with RESERVED_WORDS."""
-        self._piece_ids = _PieceIds(words)
-        self._type_ids = {name: index for index, name in enumerate(item_types, start=1)}
-        self._is_word = np.fromiter(map(tokenizer.is_word, words), bool, len(words))
+    def __init__(self, spec: Spec) -> None:
+        self.find = Finder(spec.targets.nouns)
+        self._nouns, self._marks_mentions = spec.targets.nouns, spec.variant == "match"
+        self._word_ids = {word: index for index, word in enumerate(spec.words)}
+        self._pieces = Memo(self._pack, 100_000, 32)  # For each piece of text between spaces.
+        self._type_ids = {name: index for index, name in enumerate(spec.item_types, start=1)}
+        self._is_word = np.fromiter(map(tokenizer.is_word, spec.words), bool, len(spec.words))
         self._is_word[[PAD, UNKNOWN_SYMBOL]] = False
 
     def __call__(self, requests: Sequence[Request]) -> Features:
-        screens: dict[int, int] = {}
-        items: list[Item] = []
-        sizes: list[int] = []
-        screen_of = []
-        for request in requests:
-            screen = request.screen or ()
-            index = screens.setdefault(id(screen), len(sizes))
-            if index == len(sizes):
-                sizes.append(len(screen))
-                items += screen
-            screen_of.append(index)
+        screens = [request.screen or () for request in requests]
+        items = list(chain.from_iterable(screens))
+        sizes = np.fromiter(map(len, screens), np.int32, len(screens))
         # Item 0 is the padding item, with no type and no name.
-        type_ids = [PAD] + [self._type_ids.get(item.type, PAD) for item in items]
-        names = self._encode([""] + [item.name for item in items])
+        type_ids = [PAD, *map(self._type_ids.get, map(_TYPE, items), repeat(PAD))]
+        names, titles = self._encode(["", *map(_NAME, items)])
+        words, said = self._encode([request.text for request in requests])
+        marked, mentions = np.zeros_like(words.values), {}
+        for row, suspects in self._worth_searching(said, titles, items, sizes).items():
+            if found := self.find(requests[row].text, screens[row], suspects):
+                mentions[row] = found
+                marks.write(found, screens[row], self._type_ids, marked[words.starts[row] :])
         return Features(
-            words=self._encode([request.text for request in requests]),
-            screen_of=np.array(screen_of, np.intp),
-            items=Ragged.from_lengths(np.arange(1, len(type_ids), dtype=np.int32), np.array(sizes, np.int32)),
+            words,
+            marked,
+            mentions,
+            items=Ragged.from_lengths(np.arange(1, len(type_ids), dtype=np.int32), sizes),
             item_types=np.array(type_ids, np.int32),
-            item_names=names.padded(slice(None), NAME_TOKENS),
+            item_names=names,
         )
 
     def rows_with_words(self, features: Features) -> Rows:
@@ -127,6 +130,39 @@ class Featurizer:
         words_before = np.append(0, self._is_word[values].cumsum())
         return np.flatnonzero(words_before[starts + lengths] > words_before[starts])
 
-    def _encode(self, texts: Sequence[str]) -> Ragged:
-        ids, join = self._piece_ids.__getitem__, b"".join
-        return Ragged.from_packed([join(map(ids, text.split())) for text in texts])
+    def _pack(self, piece: str) -> bytes:
+        """For each token, its id and then its hashes."""
+        packed, known = array("i"), self._word_ids.get
+        for token in tokenizer.tokens(piece):
+            packed.append(known(token) or known(shape(token)) or _unknown(token))
+            packed.extend(triage.hashes(token, self._nouns))
+        return packed.tobytes()
+
+    def _encode(self, texts: Sequence[str]) -> tuple[Ragged, triage.Tokens]:
+        packed = list(map(b"".join, map(map, repeat(self._pieces.__getitem__), map(str.split, texts))))
+        tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 1 + len(triage.COLUMNS))
+        lengths = np.fromiter(map(len, packed), np.int32, len(packed)) // (tokens.shape[1] * tokens.itemsize)
+        return Ragged.from_lengths(tokens[:, 0], lengths), triage.Tokens(tokens[:, 1:], lengths)
+
+    def _worth_searching(
+        self, said: triage.Tokens, names: triage.Tokens, items: list[Item], sizes: Ints
+    ) -> dict[int, list[tuple[int, str]]]:
+        """The requests that may mention an item, and the titles to look for in each."""
+        if not self._marks_mentions or not items:
+            return {}
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        places = np.arange(len(items)) - (sizes.cumsum() - sizes)[rows]
+        has_focus = np.bincount(
+            rows[list(compress(range(len(items)), map(_FOCUSED, items)))], minlength=len(sizes)
+        )
+        is_worth = triage.with_positions(said, sizes == 1) & (sizes > 0) | (has_focus > 0)
+        found: dict[int, list[tuple[int, str]]] = {row: [] for row in np.flatnonzero(is_worth).tolist()}
+        for n in triage.suspects(said, names._replace(lengths=names.lengths[1:]), rows).tolist():
+            found.setdefault(rows.item(n), []).append((places.item(n), items[n].name))
+        if any(map(_ALIASES, items)):
+            owners, aliases = zip(
+                *((n, alias) for n, i in enumerate(items) for alias in i.aliases or ()), strict=True
+            )
+            for n in triage.suspects(said, self._encode(aliases)[1], rows[list(owners)]).tolist():
+                found.setdefault(rows.item(owners[n]), []).append((places.item(owners[n]), aliases[n]))
+        return found

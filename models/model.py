@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from models import tagging, tokenizer
+from models import format_1, tagging, tokenizer
 from models.backends import Backend, Scores
 from models.backends.choice import Device, open_backend
 from models.bundle import STARTER, Bundle, Spec
-from models.features import Features, Featurizer, Ints, Rows
-from models.referents import find_referent
-from models.schema import OUT_OF_SCOPE, Prediction, Request, Slot
+from models.features import Features, Featurizer, Floats, Ints, Rows
+from models.references import choice
+from models.references.mentions import Mention
+from models.schema import OUT_OF_SCOPE, Prediction, Referent, Request, Slot
 
 _NO_WORDS = Prediction(OUT_OF_SCOPE, 0.0, (), None)
 _DECIMALS = 4
@@ -25,12 +26,17 @@ class Model:
         self.name = name
         self.spec = spec
         self.backend = backend
-        self._featurize = Featurizer(spec.words, spec.item_types)
+        self._featurize = Featurizer(spec)
         self._rejects_under = spec.threshold if OUT_OF_SCOPE in spec.intents else 0.0
 
     @classmethod
     def load(cls, folder: Path = STARTER, device: Device = "auto") -> Self:
-        bundle = Bundle.load(folder)
+        return cls.open(Bundle.load(folder), device)
+
+    @classmethod
+    def open(cls, bundle: Bundle, device: Device = "auto") -> Self:
+        if bundle.format == 1:
+            bundle = format_1.migrate(bundle)
         return cls(bundle.name, bundle.spec, open_backend(bundle, device))
 
     def predict(self, requests: Sequence[Request]) -> list[Prediction]:
@@ -38,26 +44,43 @@ class Model:
         features = self._featurize(requests)
         groups = list(_alike(features, self._featurize.rows_with_words(features), self.backend.batch_rows))
         predictions = [_NO_WORDS] * len(requests)
+        names, about_items = self.spec.intents, self.spec.targets.intents
         for rows, scores in zip(groups, self.backend.run(map(features.batch, groups)), strict=True):
             indices = rows.tolist()
-            decoded = self._decode([requests[i] for i in indices], scores, features.words.lengths[rows])
-            for index, prediction in zip(indices, decoded, strict=True):
-                predictions[index] = prediction
+            slots = self._slots([requests[i] for i in indices], scores, features.words.lengths[rows])
+            confidences = scores.intent_confidences.astype(float).round(_DECIMALS).tolist()
+            answers = zip(indices, scores.intents.tolist(), confidences, strict=True)
+            for row, (index, label, confidence) in enumerate(answers):
+                intent = names[label]
+                if intent == OUT_OF_SCOPE or confidence < self._rejects_under:
+                    predictions[index] = Prediction(OUT_OF_SCOPE, confidence, (), None)
+                    continue
+                found, referent = slots.get(row, ()), None
+                if intent in about_items:
+                    pointing = None if scores.pointing is None else scores.pointing[row]
+                    mentions = features.mentions.get(index, ())
+                    referent = self._referent(requests[index], intent, found, mentions, pointing)
+                predictions[index] = Prediction(intent, confidence, found, referent)
         return predictions
 
-    def _decode(self, requests: Sequence[Request], scores: Scores, lengths: Ints) -> Iterator[Prediction]:
-        slots = self._slots(requests, scores, lengths)
-        confidences = scores.intent_confidences.astype(float).round(_DECIMALS).tolist()
-        for row, (label, confidence) in enumerate(zip(scores.intents.tolist(), confidences, strict=True)):
-            intent = self.spec.intents[label]
-            if intent == OUT_OF_SCOPE or confidence < self._rejects_under:
-                yield Prediction(OUT_OF_SCOPE, confidence, (), None)
-            elif found := slots.get(row):
-                yield Prediction(
-                    intent, confidence, found, find_referent(intent, found, requests[row].screen)
-                )
-            else:
-                yield Prediction(intent, confidence, (), None)
+    def _referent(
+        self,
+        request: Request,
+        intent: str,
+        slots: Sequence[Slot],
+        mentions: Sequence[Mention],
+        pointing: Floats | None,
+    ) -> Referent | None:
+        if not (screen := request.screen):
+            return None
+        targets = self.spec.targets
+        if self.spec.variant == "match" and pointing is not None:
+            meant = choice.by_score(mentions, pointing)
+        else:
+            meant = choice.by_rule(self._featurize.find(request.text, screen), request.text, slots, targets)
+        return (
+            choice.referent(meant, screen, targets.intents[intent], self.spec.item_types) if meant else None
+        )
 
     def _slots(self, requests: Sequence[Request], scores: Scores, lengths: Ints) -> dict[int, list[Slot]]:
         confidences = scores.tag_confidences.astype(float).round(_DECIMALS)
@@ -75,7 +98,7 @@ class Model:
 def _alike(features: Features, rows: Rows, most: int) -> Iterator[Rows]:
     """Groups of rows with similar numbers of tokens and items, so that little is padded."""
     tokens = features.words.lengths[rows]
-    items = features.items.lengths[features.screen_of[rows]]
+    items = features.items.lengths[rows]
     order = np.lexsort((tokens, np.log2(items.clip(_USUAL_ITEMS)).round()))
     rows, widths = rows[order], np.maximum(tokens, items)[order]
     while len(rows):

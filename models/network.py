@@ -1,8 +1,8 @@
-"""The context-CNN+BiLSTM of Naik, Metallinou and Goel (2018), in torch.
+"""The context-CNN+BiLSTM of Naik, Metallinou and Goel (2018) and our additions to it, in torch.
 
 This is the only description of the network: training runs it, the ONNX graph is traced from it, and
-the GPU runs it with fused kernels in place of its modules. A variant is a choice of context
-encoders. Shapes use B rows, T tokens, I items, W name tokens and H hidden units.
+the GPU runs it with fused kernels in place of some modules. A variant is a choice of context
+encoders. Shapes use B rows, T tokens, C intent classes and L slot labels.
 """
 
 from typing import cast
@@ -10,9 +10,13 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from models import screen_encoders
 from models.bundle import Spec
 from models.features import PAD
-from models.tagging import tag_count
+from models.lstm import PeepholeBiLSTM
+from models.references import marks as marking
+
+_PAIR_HASH = 7919
 
 
 class WordTable(nn.Module):
@@ -28,104 +32,111 @@ class WordTable(nn.Module):
         return nn.functional.embedding(ids, self.vectors).float()
 
 
-class ScreenCNN(nn.Module):
-    """Key indicators and a convolution over item names, each max-pooled over the items."""
-
-    indicators: Tensor
+class MarkTable(nn.Module):
+    """One vector a mark: the sum of one for each of its parts, so that rare marks share what they learn."""
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        keys = len(spec.item_types)
-        self.register_buffer("indicators", torch.eye(keys + 1)[:, 1:].contiguous())
-        # A filter spans one item. It has no bias, so padding gives zero and never wins the pooling.
-        self.filters = nn.Linear(spec.widths.word, spec.widths.filters, bias=False)
-        self.narrow = nn.Linear(keys + spec.widths.filters, spec.widths.context)
+        self.types, self.counts, self.places = (
+            nn.Parameter(torch.zeros(size, spec.widths.word)) for size in marking.shape(spec)
+        )
 
-    def forward(self, embed: nn.Module, types: Tensor, names: Tensor) -> Tensor:
-        counts = (names != PAD).float().sum(2, keepdim=True).clamp(min=1)
-        values = self.filters(embed(names).sum(2) / counts).amax(1).relu()  # [B, filters]
-        keys = nn.functional.embedding(types, self.indicators).amax(1)
-        return cast(Tensor, self.narrow(torch.cat([keys, values], 1)))
+    def forward(self, marks: Tensor) -> Tensor:
+        table = self.types[:, None, None] + self.counts[:, None] + self.places
+        return nn.functional.embedding(marks, table.flatten(0, 2))
 
 
-class PeepholeBiLSTM(nn.Module):
-    """Parameters are laid out as ONNX's LSTM has them: direction first, then the gates i, o, f, c."""
+def word_pairs(words: Tensor, buckets: int) -> Tensor:
+    """A bucket for each word with the one before it. Padding gets bucket 0, which nothing else does."""
+    before = nn.functional.pad(words, (1, 0))[:, :-1]
+    return ((before.long() * _PAIR_HASH + words) % buckets + 1) * (words != PAD)
 
-    def __init__(self, inputs: int, hidden: int) -> None:
+
+class NGrams(nn.Module):
+    """A linear model of the intent beside the BiLSTM: each word, pair, mark and key adds a row of logits.
+
+    The rows are 8-bit integers, so their sums are exact whatever the padding.
+    """
+
+    words: Tensor
+    pairs: Tensor
+    weights: Tensor  # The words' sum is divided by the root of the sum of these.
+    marks: Tensor
+    keys: Tensor
+    steps: Tensor  # What 1 stands for in the words' rows, and in the screen's.
+    bias: Tensor
+
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.hidden = hidden
-        self.input, self.recurrent, self.bias, self.peephole = (
-            nn.Parameter(torch.empty(2, *shape).uniform_(-(hidden**-0.5), hidden**-0.5))
-            for shape in [(4 * hidden, inputs), (4 * hidden, hidden), (4 * hidden,), (3 * hidden,)]
-        )
-        self.bias.data[:, 2 * hidden : 3 * hidden] += 1  # Start by remembering.
+        self.sees_keys, self.sees_marks = spec.variant in screen_encoders.BY_VARIANT, spec.variant == "match"
+        rows = {"words": len(spec.words), "pairs": spec.widths.pairs + 1}
+        rows |= {"marks": marking.count(spec)} if self.sees_marks else {}
+        for name, size in rows.items():
+            self.register_buffer(name, torch.zeros(size, spec.classes, dtype=torch.int8))
+        if self.sees_keys:
+            self.register_buffer("keys", torch.zeros(len(spec.item_types), spec.classes))
+        self.register_buffer("weights", torch.ones(len(spec.words), 1))
+        self.register_buffer("steps", torch.zeros(2))
+        self.register_buffer("bias", torch.zeros(spec.classes))
 
-    def forward(self, words: Tensor, context: Tensor | None, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """Every token's state [B, T, 2H], and each direction's last [B, 2H]."""
-        if context is not None:
-            words = torch.cat([words, context[:, None].expand(-1, words.shape[1], -1)], 2)
-        run = self._as_onnx_operator if torch.onnx.is_in_onnx_export() else self._step_by_step
-        states, last = run(words.transpose(0, 1), lengths)  # [T, 2, B, H] and [2, B, H]
-        return states.permute(2, 0, 1, 3).flatten(2), last.transpose(0, 1).flatten(1)
+    def forward(self, words: Tensor, marks: Tensor, types: Tensor) -> Tensor:
+        def total(ids: Tensor, table: Tensor) -> Tensor:
+            return nn.functional.embedding(ids, table).float().sum(1)
 
-    def _step_by_step(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        def both_ways(forward: Tensor, backward: Tensor) -> Tensor:
-            return torch.stack([forward, backward.flip(0)], 1)
+        said = total(words, self.words) + total(word_pairs(words, len(self.pairs) - 1), self.pairs)
+        logits = said * (self.steps[0] / total(words, self.weights).clamp(min=1).sqrt()) + self.bias
+        if self.sees_keys:
+            logits = logits + screen_encoders.keys(types, len(self.keys)) @ self.keys
+        if self.sees_marks:
+            logits = logits + total(marks, self.marks) * self.steps[1]
+        return logits
 
-        steps, rows, _ = inputs.shape
-        real = (torch.arange(steps, device=inputs.device)[:, None] < lengths)[..., None]
-        gate_inputs = both_ways(*map(nn.functional.linear, (inputs, inputs), self.input, self.bias))
-        peep_i, peep_o, peep_f = self.peephole[:, None].chunk(3, 2)
-        recurrent = self.recurrent.transpose(1, 2)
-        state = cell = inputs.new_zeros(2, rows, self.hidden)
-        states = []
-        for gates, is_real in zip(gate_inputs, both_ways(real, real), strict=True):
-            i, o, f, c = torch.baddbmm(gates, state, recurrent).chunk(4, 2)
-            updated = (f + peep_f * cell).sigmoid() * cell + (i + peep_i * cell).sigmoid() * c.tanh()
-            state = torch.where(is_real, (o + peep_o * updated).sigmoid() * updated.tanh(), state)
-            cell = updated * is_real
-            states.append(state)
-        return both_ways(*torch.stack(states).unbind(1)), state
-
-    def _as_onnx_operator(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        steps, rows, _ = inputs.shape
-        biases = nn.functional.pad(self.bias, (0, 4 * self.hidden))  # ONNX adds a second bias.
-        states, last = torch.onnx.ops.symbolic_multi_out(
-            "LSTM",
-            [inputs, self.input, self.recurrent, biases, lengths, None, None, self.peephole],
-            {"hidden_size": self.hidden, "direction": "bidirectional"},
-            dtypes=[inputs.dtype] * 2,
-            shapes=[(steps, 2, rows, self.hidden), (2, rows, self.hidden)],
-        )
-        return states, last
+    def scale(self, factor: float) -> None:
+        for values in (self.steps, self.bias, *([self.keys] if self.sees_keys else [])):
+            values *= factor
 
 
-class Head(nn.Linear):
-    def best(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """The likeliest class and its probability."""
-        probability, label = self(states).softmax(-1).max(-1)
-        return label.int(), probability
+class Tagger(nn.Module):
+    """For each token, given the intent: 2L slot scores (see `tagging`), then its score as a mention."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        widths = spec.widths
+        self.state = nn.Linear(2 * widths.hidden, widths.tagger)
+        self.word = nn.Linear(widths.word, widths.tagger, bias=False)
+        self.intent = nn.Linear(spec.classes, widths.tagger, bias=False)
+        self.scores = nn.Linear(widths.tagger, 2 * len(spec.slots) + 1)
+
+    def forward(self, vectors: Tensor, states: Tensor, intents: Tensor) -> Tensor:
+        hidden = self.state(states) + self.word(vectors) + self.intent(3 * intents)[:, None]
+        return cast(Tensor, self.scores(hidden.relu()))
 
 
 class Network(nn.Module):
-    def __init__(self, spec: Spec, embed: nn.Module, dropout: float = 0.0) -> None:
+    def __init__(self, spec: Spec, embed: nn.Module) -> None:
         super().__init__()
-        widths = spec.widths
+        widths, encoder = spec.widths, screen_encoders.BY_VARIANT.get(spec.variant)
+        self.intents = len(spec.intents)
         self.embed = embed
-        self.screen = ScreenCNN(spec) if spec.variant == "cnn" else None
-        self.lstm = PeepholeBiLSTM(widths.word + (widths.context if self.screen else 0), widths.hidden)
-        self.intent_head = Head(2 * widths.hidden, len(spec.intents))
-        self.tag_head = Head(2 * widths.hidden, tag_count(len(spec.slots)))
-        self.dropout = nn.Dropout(dropout)
+        self.marks = MarkTable(spec) if spec.variant == "match" else None
+        self.screen = encoder(spec) if encoder else None
+        self.lstm = PeepholeBiLSTM(widths.word + (widths.context if encoder else 0), widths.hidden)
+        self.intent_head = nn.Linear(2 * widths.hidden, spec.classes)
+        self.ngrams = NGrams(spec)
+        self.tagger = Tagger(spec)
 
-    def read(self, words: Tensor, lengths: Tensor, types: Tensor, names: Tensor) -> tuple[Tensor, Tensor]:
-        """What the heads see: a state for each token, and one for the whole utterance."""
-        vectors = self.dropout(self.embed(words))
-        context = self.screen(self.embed, types, names) if self.screen else None
+    def inputs(
+        self, words: Tensor, marks: Tensor, types: Tensor, names: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """What the BiLSTM reads: a vector for each token, and one for the screen."""
+        vectors = self.embed(words) + self.marks(marks) if self.marks else self.embed(words)
+        return vectors, self.screen(self.embed, types, names) if self.screen else None
+
+    def forward(
+        self, words: Tensor, lengths: Tensor, marks: Tensor, types: Tensor, names: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The fields of `Outputs`, from those of a `Batch`."""
+        vectors, context = self.inputs(words, marks, types, names)
         states, summary = self.lstm(vectors, context, lengths)
-        return self.dropout(states), self.dropout(summary)
-
-    def forward(self, words: Tensor, lengths: Tensor, types: Tensor, names: Tensor) -> tuple[Tensor, ...]:
-        """The fields of `Scores`, from those of a `Batch`."""
-        states, summary = self.read(words, lengths, types, names)
-        return *self.intent_head.best(summary), *self.tag_head.best(states)
+        intents = (self.intent_head(summary) + self.ngrams(words, marks, types)).softmax(1)
+        return intents[:, : self.intents], self.tagger(vectors, states, intents).permute(1, 2, 0)

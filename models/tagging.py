@@ -1,6 +1,9 @@
 """Slots as one tag a token, and back.
 
 Tag 0 is outside any slot. Slot label n has tag 2n + 1 on its first token and 2n + 2 on the rest.
+
+The tags form a conditional random field whose only transition rule is that 2n + 2 follows a tag of label n.
+The network scores every tag but 0, whose score is 0, and a tagging's score is the sum of its tags' scores.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,14 +13,11 @@ from numpy.typing import NDArray
 
 from models import tokenizer
 from models.examples import Example
-from models.features import Ints
+from models.features import Floats, Ints
 
 OUTSIDE = 0
 UNLABELLED = -1
-
-
-def tag_count(labels: int) -> int:
-    return 2 * labels + 1
+IMPOSSIBLE = -1e4
 
 
 def to_tags(example: Example, label_ids: Mapping[str, int]) -> list[int]:
@@ -31,6 +31,44 @@ def to_tags(example: Example, label_ids: Mapping[str, int]) -> list[int]:
         for i in touched:
             tags[i] = 2 * label_ids[slot.label] + (1 if i == touched[0] else 2)
     return tags
+
+
+def best_taggings(scores: Floats, lengths: Ints) -> Floats:
+    """For each token and tag, the score of the best tagging that gives the token that tag.
+
+    From [tokens, tags - 1, rows] to [tokens, tags, rows]: rows come last so that each step is one short
+    vector operation. The highest at each token together make the best tagging, as Viterbi's would.
+    """
+    tokens, tags, rows = scores.shape
+    best = np.zeros((tokens, tags + 1, rows), np.float32)
+    if not tags:
+        return best
+    scores = scores + (IMPOSSIBLE * (np.arange(tokens)[:, None, None] >= lengths)).astype(np.float32)
+    # `free` is the best score so far, and `within` the best for each label that is in the middle of a slot.
+    free, within = np.zeros(rows, np.float32), np.full((tags // 2, rows), IMPOSSIBLE, np.float32)
+    for here, score in zip(best, scores, strict=True):
+        here[OUTSIDE] = free
+        within = np.maximum(np.add(free, score[::2], here[1::2]), np.add(within, score[1::2], here[2::2]))
+        free = np.maximum(free, within.max(0))
+    free, within = np.zeros_like(free), np.zeros_like(within)
+    for here, score in zip(best[::-1], scores[::-1], strict=True):
+        here[OUTSIDE] += free
+        here[1::2] += within
+        here[2::2] += within
+        free = np.maximum(free, (within + score[::2]).max(0))
+        within = np.maximum(within + score[1::2], free)
+    return best
+
+
+def choose_tags(taggings: Floats) -> tuple[Ints, Floats]:
+    """From `best_taggings`: [rows, tokens] of tags, and their softmax probabilities where they are not 0."""
+    tokens, rows = np.nonzero(taggings.max(1) > taggings[:, OUTSIDE])
+    tagged = taggings[tokens, :, rows]
+    shape = taggings.shape[2], len(taggings)
+    tags, confidences = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+    tags[rows, tokens] = tagged.argmax(1)
+    confidences[rows, tokens] = 1 / np.exp((tagged - tagged.max(1, keepdims=True)).clip(-30)).sum(1)
+    return tags, confidences
 
 
 def from_tags(

@@ -19,7 +19,7 @@ if not torch.cuda.is_available():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", help="the folder of public data sets, for tests/benchmarks/accuracy.py")
+    parser.addoption("--data", help="the folder of public data sets, for tests/benchmarks/agreement.py")
 
 
 @pytest.fixture(scope="session")

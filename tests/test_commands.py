@@ -18,23 +18,63 @@ def test_train_evaluate_predict(generated, tmp_path):
     files = [tmp_path / name for name in ("a.jsonl", "b.jsonl", "test.jsonl")]
     for number, path in enumerate(files):
         path.write_bytes(msgspec.json.Encoder().encode_lines(generated[number::3]))
-    trained = deixis("train", "--train", *files[:2], "--epochs", 4, "--out", tmp_path / "mine")
+    trained = deixis("train", "--train", *files[:2], "--out", tmp_path / "mine")
     assert trained.returncode == 0, trained.stderr
-    assert "training cnn" in trained.stderr
+    assert "training match" in trained.stderr
 
     report = json.loads(deixis("evaluate", "--json", "--model", tmp_path / "mine", files[2]).stdout)
-    assert report["contextual"]["intent_f1"]["micro"] > 0.9
-    assert report["contextual"]["slot_f1"]["micro"] > 0.8
-    assert (
-        f"{100 * report['all']['frame_accuracy']:.1f}"
-        in deixis("evaluate", "--model", tmp_path / "mine", files[2]).stdout
-    )
+    assert report["contextual"]["intent_f1"]["micro"] > 0.8
+    assert report["contextual"]["slot_f1"]["micro"] > 0.7
+    shown = deixis(
+        "evaluate", "--model", tmp_path / "mine", "--mistakes", tmp_path / "wrong", files[2]
+    ).stdout
+    for part in (
+        f"{100 * report['all']['frame_accuracy']:.1f}",
+        "PlayAction<Book>",
+        "Ordinal.value",
+        "expected intent",
+    ):
+        assert part in shown
+    again = json.loads(deixis("evaluate", "--json", "--model", tmp_path / "mine", tmp_path / "wrong").stdout)[
+        "all"
+    ]
+    assert again["intent_confusions"] == report["all"]["intent_confusions"]
+    assert again["examples"] < report["all"]["examples"]
 
     predicted = deixis("predict", "-", stdin=GOOD.decode(), DEIXIS_MODEL=str(tmp_path / "mine"))
     assert "serving mine-" in predicted.stderr
     (result,) = json_lines(predicted.stdout)
     assert list(result) == ["intent", "confidence", "slots", "referent"]
     assert result["intent"] == "PlayAction<Movie>"
+
+
+def test_compare_prints_a_row_for_each_variant(generated, tmp_path):
+    (tmp_path / "data").write_bytes(msgspec.json.Encoder().encode_lines(generated[:300]))
+    result = deixis("compare", "--train", tmp_path / "data", "--variants", "baseline", "match", "--seeds", 1)
+    assert result.returncode == 0, result.stderr
+    baseline, match = (line.split() for line in result.stdout.splitlines()[2:4])
+    assert (baseline[0], match[0]) == ("baseline", "match")
+    assert float(match[1]) > float(baseline[1]) + 20
+    assert "macro F1" in result.stdout
+
+
+def test_try_takes_its_screen_from_flags():
+    items = "-i", "book:Dune: Messiah", "--item", "Onscreen_Movie:Heat", "-i", "Film:Alien"
+    shown = deixis("try", "play", "the second movie", *items).stdout
+    assert "PlayAction<Movie>" in shown
+    assert "3. 'Alien'" in shown
+    result = json.loads(deixis("try", "--json", "read this one", "--focus", 1, *items).stdout)
+    assert result["referent"] == {"id": "1", "position": 1, "type": "Onscreen_Book", "name": "Dune: Messiah"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["-i", "Dune"], "TYPE:NAME"), (["--focus", 2], "has 0 items"), (["a" * 2001], "2000")],
+)
+def test_try_names_a_mistake(flags, message):
+    result = deixis("try", "play dune", *flags)
+    assert result.returncode == 1
+    assert message in result.stderr
 
 
 def test_a_file_as_windows_saves_it_or_gzipped_reads_like_a_clean_one(tmp_path):

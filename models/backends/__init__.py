@@ -3,19 +3,24 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+from models.features import Batch, Floats, Ints
 
-from models.features import Batch, Ints
+
+class Outputs(NamedTuple):
+    """What the network gives."""
+
+    intent_probabilities: Floats  # [rows, intents]
+    token_scores: Floats  # [tokens, tags, rows]: see `network.Tagger`.
 
 
 class Scores(NamedTuple):
-    """The network's outputs. Past a row's length, tags mean nothing."""
+    """What is read from `Outputs`. Past a row's length, its values mean nothing."""
 
     intents: Ints  # [rows]
-    intent_confidences: NDArray[np.float32]
+    intent_confidences: Floats
     tags: Ints  # [rows, tokens]
-    tag_confidences: NDArray[np.float32]
+    tag_confidences: Floats
+    pointing: Floats | None = None  # Above 0 where a mention that begins at this token is meant.
 
 
 class Backend(Protocol):

@@ -6,8 +6,10 @@ from typing import Literal
 
 from models.backends import Backend
 from models.backends.cpu import CpuBackend
+from models.backends.reranker import Reranker
 from models.bundle import Bundle
 from models.errors import UserError
+from models.format_1 import Format1Backend
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -15,7 +17,7 @@ log = logging.getLogger("deixis.model")
 
 
 def open_backend(bundle: Bundle, device: Device) -> Backend:
-    backend: Backend = CpuBackend(bundle.graph)
+    backend: Backend = _open_cpu(bundle)
     note = ""
     if device != "cpu":
         try:
@@ -28,7 +30,15 @@ def open_backend(bundle: Bundle, device: Device) -> Backend:
     return backend
 
 
+def _open_cpu(bundle: Bundle) -> Backend:
+    if rules := bundle.spec.reranking:
+        return Reranker(bundle.graph, bundle.spec, rules)
+    return Format1Backend(bundle.graph) if bundle.format == 1 else CpuBackend(bundle.graph)
+
+
 def _open_cuda(bundle: Bundle, fallback: Backend) -> Backend:
+    if bundle.spec.reranking:
+        raise RuntimeError("the reranker runs only on a CPU")
     # Ask the driver first: importing torch to find no card costs seconds and hundreds of megabytes.
     try:
         driver = ctypes.CDLL("libcuda.so.1")

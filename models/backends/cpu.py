@@ -1,10 +1,13 @@
 """ONNX Runtime on one core."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
 import onnxruntime
 
-from models.backends import Scores
+from models import tagging
+from models.backends import Outputs, Scores
 from models.features import Batch
 
 
@@ -21,6 +24,12 @@ class CpuBackend:
         self._inputs = [node.name for node in self._session.get_inputs()]
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scores]:
-        for batch in batches:
-            inputs = {name: getattr(batch, name) for name in self._inputs}
-            yield Scores(*self._session.run(Scores._fields, inputs))
+        return map(self.scores, batches)
+
+    def scores(self, batch: Batch) -> Scores:
+        intents, tokens = Outputs(*self.outputs(batch))
+        tags = tagging.choose_tags(tagging.best_taggings(tokens[:, :-1], batch.lengths))
+        return Scores(intents.argmax(1).astype(np.int32), intents.max(1), *tags, tokens[:, -1].T)
+
+    def outputs(self, batch: Batch) -> list[Any]:
+        return list(self._session.run(None, {name: getattr(batch, name) for name in self._inputs}))

@@ -20,9 +20,10 @@ import torch
 from torch import Tensor
 
 from models.backends import Backend, Scores
-from models.backends.kernels import fuse
+from models.backends.kernels import fuse, read_scores
 from models.bundle import Bundle
 from models.features import Batch
+from models.format_1 import migrate_weights
 from models.network import Network, WordTable
 
 log = logging.getLogger("deixis.model")
@@ -35,9 +36,14 @@ _GRAPHS_KEPT = 128
 def load_network(bundle: Bundle) -> Network:
     """The torch network, with the weights of the bundle's ONNX graph."""
     stored = onnx.load_from_string(bundle.graph).graph.initializer
-    weights = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in stored}
-    network = Network(bundle.spec, WordTable(weights["embed.vectors"]))
-    network.load_state_dict({name: weights[name] for name in network.state_dict()})
+    weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in stored}
+    network = Network(bundle.spec, WordTable(torch.tensor(weights["embed.vectors"])))
+    state = network.state_dict()
+    if bundle.format == 1:
+        weights = {name: np.zeros(state[name].shape) for name in state} | migrate_weights(
+            weights, bundle.spec
+        )
+    network.load_state_dict({name: torch.tensor(weights[name]) for name in state})
     return network.eval().requires_grad_(False)
 
 
@@ -58,8 +64,8 @@ class _Graph:
 
     def __init__(self, network: Network, shape: _Shape, pool: "torch.cuda._POOL_HANDLE") -> None:
         rows, tokens, items, name = shape
-        inputs: list[_Shape] = [(rows, tokens), (rows,), (rows, items), (rows, items, name)]
-        outputs: list[_Shape] = [(rows,), (rows,), (rows, tokens), (rows, tokens)]
+        inputs: list[_Shape] = [(rows, tokens), (rows,), (rows, tokens), (rows, items), (rows, items, name)]
+        outputs: list[_Shape] = [(rows,), (rows,), *[(rows, tokens)] * 3]
         upload, download = (
             torch.zeros(sum(map(math.prod, shapes)), dtype=torch.int32, pin_memory=True)
             for shapes in (inputs, outputs)
@@ -68,7 +74,9 @@ class _Graph:
         self._outputs = [part.numpy() for part in _split(download, outputs)]
 
         def compute() -> None:
-            scores = network(*_split(upload.to("cuda", non_blocking=True), inputs))
+            words, lengths, *context = _split(upload.to("cuda", non_blocking=True), inputs)
+            intents, by_token = network(words, lengths, *context)
+            scores = read_scores(intents, by_token, lengths)
             download.copy_(
                 torch.cat([part.flatten().view(torch.int32) for part in scores]), non_blocking=True
             )
@@ -94,12 +102,13 @@ class _Graph:
     def finish(self, batch: Batch) -> Scores:
         self._stream.synchronize()
         rows, tokens = batch.words.shape
-        intents, intent_confidences, tags, tag_confidences = self._outputs
+        intents, intent_confidences, tags, tag_confidences, pointing = self._outputs
         return Scores(
             intents[:rows].copy(),
             intent_confidences[:rows].view(np.float32).copy(),
             tags[:rows, :tokens].copy(),
             tag_confidences[:rows, :tokens].view(np.float32).copy(),
+            pointing[:rows, :tokens].view(np.float32).copy(),
         )
 
 

@@ -10,11 +10,13 @@ import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-from models.network import Head, Network, PeepholeBiLSTM, ScreenCNN
+from models.lstm import PeepholeBiLSTM
+from models.network import Network
+from models.screen_encoders import ScreenCNN
+from models.tagging import IMPOSSIBLE
 
 _ROWS = 16
-_HEAD_ROWS = 64
-_HEAD_CLASSES = 64
+_IMPOSSIBLE = tl.constexpr(IMPOSSIBLE)
 
 
 def _tile(size: int) -> int:
@@ -77,7 +79,6 @@ def _screen(
 @triton.jit(do_not_specialize=["row_count", "token_count"])
 def _lstm(
     words: tl.tensor,
-    table: tl.tensor,
     context: tl.tensor,
     lengths: tl.tensor,
     word_weights: tl.tensor,
@@ -89,6 +90,8 @@ def _lstm(
     last: tl.tensor,
     row_count: int,
     token_count: int,
+    WORD: tl.constexpr,
+    CONTEXT: tl.constexpr,
     HIDDEN: tl.constexpr,
     W: tl.constexpr,  # The widths of a word, the context and the state, as tiles.
     C: tl.constexpr,
@@ -108,7 +111,7 @@ def _lstm(
     peep_i, peep_o, peep_f = tl.load(peephole), tl.load(peephole + H), tl.load(peephole + 2 * H)
 
     # The context is the same at every token, so it joins the bias once.
-    shown = tl.load(context + row * C + c, mask=exists, other=0)
+    shown = tl.load(context + row * CONTEXT + c, mask=exists & (c < CONTEXT), other=0).to(tl.float16)
     base_i = tl.load(bias) + _times(shown, context_weights, 0, C, H)
     base_o = tl.load(bias + H) + _times(shown, context_weights, 1, C, H)
     base_f = tl.load(bias + 2 * H) + _times(shown, context_weights, 2, C, H)
@@ -120,7 +123,7 @@ def _lstm(
     while step < steps:
         real = step < length
         token = row * token_count + step + way * (length - 1 - 2 * step)
-        word = tl.load(table + tl.load(words + token, mask=real, other=0) * W + w)
+        word = tl.load(words + token * WORD + w, mask=real & (w < WORD), other=0).to(tl.float16)
         i = base_i + _times(word, word_weights, 0, W, H) + _times(state, state_weights, 0, H, H)
         o = base_o + _times(word, word_weights, 1, W, H) + _times(state, state_weights, 1, H, H)
         f = base_f + _times(word, word_weights, 2, W, H) + _times(state, state_weights, 2, H, H)
@@ -132,39 +135,58 @@ def _lstm(
     tl.store(last + (2 * row + way) * HIDDEN + unit, state, mask=exists & (unit < HIDDEN))
 
 
-@triton.jit(do_not_specialize=["row_count"])
-def _head(
-    states: tl.tensor,
-    weights: tl.tensor,
-    biases: tl.tensor,
-    labels: tl.tensor,
-    probabilities: tl.tensor,
+@triton.jit(do_not_specialize=["row_count", "token_count"])
+def _tags(
+    scores: tl.tensor,
+    lengths: tl.tensor,
+    ahead: tl.tensor,
+    tags: tl.tensor,
+    confidences: tl.tensor,
     row_count: int,
-    WIDTH: tl.constexpr,
-    K: tl.constexpr,
-    CLASSES: tl.constexpr,
+    token_count: int,
+    LABELS: tl.constexpr,
+    L: tl.constexpr,  # The labels, as a tile.
     ROWS: tl.constexpr,
-    STEP: tl.constexpr,
 ) -> None:
-    """A linear layer, softmax and arg-max in one pass, without ever writing the logits."""
-    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
-    k, exists = tl.arange(0, K), row < row_count
-    state = tl.load(
-        states + row[:, None] * WIDTH + k[None, :], exists[:, None] & (k < WIDTH)[None, :], other=0
-    )
-    top = tl.full((ROWS,), -float("inf"), tl.float32)
-    total = tl.zeros((ROWS,), tl.float32)
-    label = tl.zeros((ROWS,), tl.int32)
-    for first in range(0, CLASSES, STEP):
-        n = first + tl.arange(0, STEP)[None, :]
-        logits = tl.dot(state, tl.load(weights + k[:, None] * CLASSES + n)) + tl.load(biases + n)
-        best, where = tl.max(logits, 1, return_indices=True)
-        label = tl.where(best > top, first + where, label)
-        best = tl.maximum(best, top)
-        total = total * tl.exp(top - best) + tl.sum(tl.exp(logits - best[:, None]), 1)
-        top = best
-    tl.store(labels + row, label, mask=exists)
-    tl.store(probabilities + row, 1 / total, mask=exists)
+    """`tagging.best_taggings` and `choose_tags` for ROWS utterances, from [rows, tokens, 2 * LABELS + 1]."""
+    row = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None]
+    label = tl.arange(0, L)[None, :]
+    length = tl.load(lengths + row, mask=row < row_count, other=0)
+    steps = tl.max(length)
+
+    # Backwards first. `ahead` keeps the best score of what follows each token: by label, and then if free.
+    free, within = tl.zeros((ROWS, 1), tl.float32), tl.zeros((ROWS, L), tl.float32)
+    step = steps - 1
+    while step >= 0:
+        token, real = row * token_count + step, step < length
+        tl.store(ahead + token * (L + 1) + label, within, mask=real)
+        tl.store(ahead + token * (L + 1) + L, free, mask=real)
+        score, exists = scores + token * (2 * LABELS + 1) + 2 * label, real & (label < LABELS)
+        free = tl.maximum(free, tl.max(within + tl.load(score, exists, _IMPOSSIBLE), 1, keep_dims=True))
+        within = tl.maximum(within + tl.load(score + 1, exists, _IMPOSSIBLE), free)
+        step -= 1
+    tl.debug_barrier()
+
+    free, within = tl.zeros((ROWS, 1), tl.float32), tl.full((ROWS, L), _IMPOSSIBLE, tl.float32)
+    step = 0
+    while step < steps:
+        token, real = row * token_count + step, step < length
+        score, exists = scores + token * (2 * LABELS + 1) + 2 * label, real & (label < LABELS)
+        begins = free + tl.load(score, exists, _IMPOSSIBLE)
+        continues = within + tl.load(score + 1, exists, _IMPOSSIBLE)
+        within = tl.maximum(begins, continues)
+        after = tl.load(ahead + token * (L + 1) + label, mask=real, other=0)
+        outside = free + tl.load(ahead + token * (L + 1) + L, mask=real, other=0)
+        top = tl.max(within + after, 1, keep_dims=True)
+        named = tl.where(within + after == top, 2 * label + 1 + (continues > begins).to(tl.int32), 2 * L + 1)
+        tl.store(tags + token, tl.where(top > outside, tl.min(named, 1, keep_dims=True), 0), mask=real)
+        top = tl.maximum(top, outside)
+        shares = tl.exp(begins + after - top) + tl.exp(continues + after - top)
+        tl.store(
+            confidences + token, 1 / (tl.sum(shares, 1, keep_dims=True) + tl.exp(outside - top)), mask=real
+        )
+        free = tl.maximum(free, tl.max(within, 1, keep_dims=True))
+        step += 1
 
 
 def _padded(values: Tensor, *last_sizes: int, fill: float = 0.0) -> Tensor:
@@ -182,7 +204,7 @@ def _tiled(weights: Tensor) -> Tensor:
 class _FusedScreen(nn.Module):
     def __init__(self, screen: ScreenCNN, table: Tensor) -> None:
         super().__init__()
-        keys = screen.indicators.shape[1]
+        keys = screen.key_count
         matrices = screen.filters.weight, screen.narrow.weight[:, :keys], screen.narrow.weight[:, keys:]
         filters, by_key, by_value = map(_tiled, matrices)
         self.weights = table, filters, by_key, by_value, _padded(screen.narrow.bias, by_key.shape[1])
@@ -197,9 +219,9 @@ class _FusedScreen(nn.Module):
 
 
 class _FusedBiLSTM(nn.Module):
-    def __init__(self, lstm: PeepholeBiLSTM, table: Tensor, word: int) -> None:
+    def __init__(self, lstm: PeepholeBiLSTM, word: int) -> None:
         super().__init__()
-        self.table, self.hidden = table, lstm.hidden
+        self.hidden = lstm.hidden
         matrices = lstm.input[..., :word], lstm.input[..., word:], lstm.recurrent
         self.widths = [_tile(matrix.shape[2]) for matrix in matrices]
         self.weights = [
@@ -209,45 +231,36 @@ class _FusedBiLSTM(nn.Module):
         ]
 
     def forward(self, words: Tensor, context: Tensor | None, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        rows, tokens = words.shape
+        rows, tokens, word = words.shape
         if context is None:
-            context = self.table.new_zeros(rows, self.widths[1])
-        states = self.table.new_zeros(rows, tokens, 2 * self.hidden)
-        last = self.table.new_empty(rows, 2 * self.hidden)
+            context = words.new_zeros(rows, 1)
+        states = words.new_zeros(rows, tokens, 2 * self.hidden)
+        last = words.new_empty(rows, 2 * self.hidden)
         _lstm[(triton.cdiv(rows, _ROWS), 2)](
-            *(words, self.table, context, lengths, *self.weights, states, last),
-            *(rows, tokens, self.hidden, *self.widths, _ROWS),
+            *(words, context, lengths, *self.weights, states, last),
+            *(rows, tokens, word, context.shape[1], self.hidden, *self.widths, _ROWS),
             num_warps=4 if self.hidden <= 64 else 8,
         )
         return states, last
 
 
-class _FusedHead(nn.Module):
-    def __init__(self, head: Head) -> None:
-        super().__init__()
-        classes = triton.cdiv(head.out_features, _HEAD_CLASSES) * _HEAD_CLASSES
-        self.weights = _padded(head.weight.T, _tile(head.in_features), classes).half()
-        self.biases = _padded(head.bias, classes, fill=-torch.inf)
-
-    def best(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        labels = states.new_empty(states.shape[:-1], dtype=torch.int32)
-        probabilities = torch.empty_like(labels, dtype=torch.float32)
-        _head[(triton.cdiv(labels.numel(), _HEAD_ROWS),)](
-            *(states, self.weights, self.biases, labels, probabilities, labels.numel()),
-            *(states.shape[-1], *self.weights.shape, _HEAD_ROWS, _HEAD_CLASSES),
-            num_stages=1,
-        )
-        return labels, probabilities
-
-
 def fuse(network: Network) -> Network:
-    """Swaps each module for its kernel. The kernels look words up themselves, so they are passed ids."""
+    """Swaps the modules that have a kernel for it."""
     vectors = network.get_buffer("embed.vectors")
-    table = _padded(vectors, _tile(vectors.shape[1]))
-    network.embed = nn.Identity()
-    if network.screen:
-        network.add_module("screen", _FusedScreen(network.screen, table))
-    network.add_module("lstm", _FusedBiLSTM(network.lstm, table, vectors.shape[1]))
-    network.add_module("intent_head", _FusedHead(network.intent_head))
-    network.add_module("tag_head", _FusedHead(network.tag_head))
+    if isinstance(network.screen, ScreenCNN):
+        network.add_module("screen", _FusedScreen(network.screen, _padded(vectors, _tile(vectors.shape[1]))))
+    network.add_module("lstm", _FusedBiLSTM(network.lstm, vectors.shape[1]))
     return network
+
+
+def read_scores(intents: Tensor, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+    """The fields of `Scores`, from those of `Outputs`."""
+    scores = tokens.permute(2, 0, 1).contiguous()
+    rows, width, labels = len(scores), scores.shape[1], scores.shape[2] // 2
+    tags, confidences = lengths.new_zeros(rows, width), scores.new_zeros(rows, width)
+    ahead = scores.new_empty(rows, width, _tile(labels) + 1)
+    _tags[(triton.cdiv(rows, _ROWS),)](
+        scores, lengths, ahead, tags, confidences, rows, width, labels, _tile(labels), _ROWS
+    )
+    confidence, intent = intents.max(1)
+    return intent.int(), confidence, tags, confidences, scores[..., -1]

@@ -1,61 +1,71 @@
 """Rebuilds the starter model: `python -m models.starter.build DATA`, or `make starter`."""
 
 import logging
-import random
-import string
 import sys
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from models import tables
 from models.bundle import STARTER
 from models.errors import UserError
-from models.evaluation import as_table, evaluate
+from models.evaluation import evaluate
 from models.examples import Example
 from models.model import Model
 from models.schema import OUT_OF_SCOPE
 from models.starter.generator import Generator
 from models.starter.public import everyday_requests
+from models.starter.wording import Dice, Piece, sentence
 from models.training.dataset import set_aside_dev
-from models.training.trainer import Recipe, train
+from models.training.recipe import Recipe
+from models.training.trainer import train
 from models.training.vectors import load_vectors
 
 SEED = 0
-GENERATED = 36_000
-NONSENSE = 600
+ABOUT_ITEMS = 70_000
+EVERYDAY = 4_000
+WORD_SALAD = 800
+RECIPE = Recipe(variant="match", seed=SEED, most_steps=10_000, pretrained_words=40_000)
 _TITLES = ("CreativeWork.name", "Movie.name", "MusicWork.name", "Book.name")
 
 
 def training_examples(data: Path) -> list[Example]:
-    rng = random.Random(SEED)
-    everyday = everyday_requests(data)
-    titles = {e.text[s.start : s.end] for e in everyday for s in e.slots or () if s.label in _TITLES}
+    dice = Dice(SEED)
+    public = everyday_requests(data)
+    titles = {e.text[s.start : s.end] for e in public for s in e.slots or () if s.label in _TITLES}
     generator = Generator(sorted(titles), SEED)
-    examples = everyday + [generator.example() for _ in range(GENERATED)]
-    words = sorted({word for example in everyday for word in example.text.split()})
-    examples += [_nonsense(words, rng) for _ in range(NONSENSE)]
-    return [_repunctuated(example, rng) for example in examples]
+    examples = [_casual(example, generator) if dice.chance(0.4) else example for example in public]
+    examples += [generator.example() for _ in range(ABOUT_ITEMS)]
+    examples += [generator.everyday() for _ in range(EVERYDAY)]
+    words = sorted({word for example in public for word in example.text.split()})
+    salads = (" ".join(dice.choices(words, k=dice.randint(3, 7))) for _ in range(WORD_SALAD))
+    examples += [Example(text, intent=OUT_OF_SCOPE, slots=()) for text in salads]
+    return [_repunctuated(example, dice) for example in examples]
 
 
-def _nonsense(words: list[str], rng: random.Random) -> Example:
-    """Unrelated words, or no real words at all."""
-    if rng.random() < 0.5:
-        words = ["".join(rng.choices(string.ascii_lowercase, k=7)) for _ in range(6)]
-    return Example(" ".join(rng.choices(words, k=rng.randint(1, 6))), intent=OUT_OF_SCOPE, slots=())
+def _casual(example: Example, generator: Generator) -> Example:
+    """Public sentences get fillers too, or a filler would give a generated request away."""
+    said: list[Piece] = []
+    at = 0
+    for slot in sorted(example.slots or (), key=lambda slot: slot.start):
+        said += *example.text[at : slot.start].split(), (slot.label, example.text[slot.start : slot.end])
+        at = slot.end
+    text, slots = sentence(generator.casual([*said, *example.text[at:].split()], "please|now|thanks"))
+    return replace(example, text=text, slots=example.slots and slots)
 
 
-def _repunctuated(example: Example, rng: random.Random) -> Example:
+def _repunctuated(example: Example, dice: Dice) -> Example:
     """Each public set ends its sentences in its own way, which must not give the intent away."""
     labelled = max((slot.end for slot in example.slots or ()), default=0)
     text = example.text[:labelled] + example.text[labelled:].rstrip(" .?!")
-    return replace(example, text=text + rng.choices(["", ".", "?", "!"], [70, 18, 10, 2])[0])
+    return replace(example, text=text + dice.choices(["", ".", "?", "!"], [70, 18, 10, 2])[0])
 
 
 def main(data: Path) -> None:
     examples, dev = set_aside_dev(training_examples(data), SEED)
     vectors = load_vectors(data / "vectors" / "en-300d-60k.bin.gz")
-    train("starter", examples, dev, vectors, Recipe(variant="cnn", seed=SEED)).save(STARTER)
-    print(as_table(evaluate(dev, Model.load(STARTER, "cpu").predict(dev))))
+    train("starter", examples, dev, vectors, RECIPE).save(STARTER)
+    print(tables.summary(evaluate(dev, Model.load(STARTER, "cpu").predict(dev))))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Examples as shuffled batches, with the paper's random screens."""
+"""Examples as arrays, in shuffled batches."""
 
 import random
 from collections import Counter, defaultdict
@@ -6,25 +6,32 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import UNSET
+from numpy.typing import NDArray
 
 from models import tagging
 from models.bundle import Spec
 from models.examples import Example
-from models.features import Batch, Features, Featurizer, Ints, Ragged, Rows
+from models.features import Batch, Featurizer, Ints, Rows
+from models.training.targets import referent_index
 
-_DEV_SHARE = 0.1
-_SORTED_TOGETHER = 16  # Batches. Sorting by length within so few saves padding and keeps them mixed.
-_UNSETTLED = "<Thing>"
+_SORTED_TOGETHER = 40  # Batches. Sorting by length within so few saves padding and keeps them mixed.
+
+# For the first token of each mention, in an example whose referent is known.
+WRONG, RIGHT = 1, 2
 
 
 class Labelled(NamedTuple):
     inputs: Batch
     intents: Ints
     tags: Ints
+    mentions: Ints  # [rows, tokens] of 0, WRONG and RIGHT.
+    means_none: NDArray[np.bool_]  # [rows]
 
 
 def set_aside_dev(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
-    """About a tenth for dev. Dialogues stay whole, and every intent keeps most of its examples."""
+    """3% for dev, or up to a tenth to reach 500. Dialogues stay whole; each intent keeps most of its own."""
+    wanted = min(0.1 * len(examples), max(500, 0.03 * len(examples)))
     groups: dict[object, list[Example]] = defaultdict(list)
     for index, example in enumerate(examples):
         groups[(index,) if example.dialogue is None else example.dialogue].append(example)
@@ -33,7 +40,7 @@ def set_aside_dev(examples: Sequence[Example], seed: int) -> tuple[list[Example]
     dev: list[Example] = []
     for group in random.Random(seed).sample(list(groups.values()), len(groups)):
         intents = Counter(example.intent for example in group)
-        if len(dev) < _DEV_SHARE * len(examples) and all(spare[i] >= n for i, n in intents.items()):
+        if len(dev) < wanted and all(spare[i] >= n for i, n in intents.items()):
             spare.subtract(intents)
             dev += group
         else:
@@ -41,41 +48,51 @@ def set_aside_dev(examples: Sequence[Example], seed: int) -> tuple[list[Example]
     return train, dev
 
 
+class Encoder:
+    def __init__(self, spec: Spec) -> None:
+        self.featurize = Featurizer(spec)
+        self._intent_ids = {intent: index for index, intent in enumerate(spec.intents)}
+        self._nonsense = spec.nonsense_class
+        self._slot_ids = {label: index for index, label in enumerate(spec.slots)}
+        self._tags: dict[object, list[int]] = {}
+
+    def intent(self, example: Example) -> int:
+        """An intent that training does not have counts as nonsense."""
+        return self._intent_ids.get(example.intent, self._nonsense)
+
+    def tags(self, examples: Sequence[Example]) -> list[int]:
+        """Those of the last call are remembered, since most examples are the same in the next epoch."""
+        known, self._tags = self._tags, {}
+        for example in examples:
+            key = example.text, example.slots
+            self._tags[key] = known.get(key) or tagging.to_tags(example, self._slot_ids)
+        return [tag for example in examples for tag in self._tags[example.text, example.slots]]
+
+
 class Dataset:
-    def __init__(self, examples: Sequence[Example], spec: Spec) -> None:
-        featurize = Featurizer(spec.words, spec.item_types)
-        self._features = featurize(examples)
-        self._rows = featurize.rows_with_words(self._features)
-        intent_ids = {intent: index for index, intent in enumerate(spec.intents)}
-        slot_ids = {label: index for index, label in enumerate(spec.slots)}
-        self._intents = np.array([intent_ids[example.intent] for example in examples], np.int32)
-        tags = [tag for example in examples for tag in tagging.to_tags(example, slot_ids)]
-        self._tags = Ragged.from_lengths(np.array(tags, np.int32), self._features.words.lengths)
-        self._screens = np.flatnonzero(self._features.items.lengths)
-        # A request whose type is Thing for want of a screen would change its meaning under one.
-        self._ignores_screen = np.array(
-            [not (e.screen or e.is_contextual or e.intent.endswith(_UNSETTLED)) for e in examples]
-        )
+    def __init__(self, examples: Sequence[Example], encoder: Encoder) -> None:
+        self._features = features = encoder.featurize(examples)
+        self._rows = encoder.featurize.rows_with_words(features)
+        self._intents = np.array([encoder.intent(example) for example in examples], np.int32)
+        self._tags = np.array([*encoder.tags(examples), tagging.OUTSIDE], np.int32)
+        self._mentions = np.zeros_like(self._tags)
+        self._means_none = np.array([example.referent is None for example in examples])
+        for row, mentions in features.mentions.items():
+            if examples[row].referent is not UNSET:
+                meant = referent_index(examples[row])
+                for first, _, _, items in mentions:
+                    is_right = meant in items or (meant is None and not items)
+                    self._mentions[features.words.starts[row] + first] = RIGHT if is_right else WRONG
 
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def epoch(self, size: int, rng: np.random.Generator) -> Iterator[Labelled]:
-        features = self._with_random_screens(rng)
-        shuffled = rng.permutation(self._rows)
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Labelled]:
+        shuffled, words = rng.permutation(self._rows), self._features.words
         batches: list[Rows] = []
         for start in range(0, len(shuffled), size * _SORTED_TOGETHER):
             pool = shuffled[start : start + size * _SORTED_TOGETHER]
-            pool = pool[features.words.lengths[pool].argsort(kind="stable")]
+            pool = pool[words.lengths[pool].argsort(kind="stable")]
             batches += np.array_split(pool, -(-len(pool) // size))
         for index in rng.permutation(len(batches)):
             rows = batches[index]
-            yield Labelled(features.batch(rows), self._intents[rows], self._tags.padded(rows))
-
-    def _with_random_screens(self, rng: np.random.Generator) -> Features:
-        """Half of the non-contextual examples that have no screen get another example's."""
-        if not len(self._screens):
-            return self._features
-        own = self._features.screen_of
-        chosen = self._ignores_screen & (rng.random(len(own)) < 0.5)
-        return self._features._replace(screen_of=np.where(chosen, rng.choice(self._screens, len(own)), own))
+            tokens = words.places(rows)
+            labels = self._intents[rows], self._tags[tokens], self._mentions[tokens], self._means_none[rows]
+            yield Labelled(self._features.batch(rows), *labels)

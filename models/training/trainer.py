@@ -1,52 +1,36 @@
 """From labelled examples to a bundle."""
 
-import copy
 import itertools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import random
+from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 import torch
-from msgspec import Struct
-from torch import Tensor
-from torch.nn.functional import cross_entropy
-from tqdm import tqdm
+from msgspec.structs import replace
 
 from models import tokenizer
-from models.backends import Scores
 from models.backends.choice import Device
-from models.backends.cpu import CpuBackend
-from models.bundle import Bundle, Spec, Widths
+from models.bundle import Bundle, Spec, Targets
 from models.errors import UserError
 from models.evaluation import figures
 from models.examples import Example
-from models.features import Batch
 from models.model import Model
 from models.network import Network
-from models.schema import OUT_OF_SCOPE, Prediction
-from models.tagging import UNLABELLED
-from models.training.dataset import Dataset, Labelled, set_aside_dev
-from models.training.embedding import TrainedEmbedding, Vectors, choose_words, count_words
+from models.references.finder import Finder
+from models.training import calibration, descent, ngrams, sharing, targets
+from models.training.dataset import Dataset, Encoder, set_aside_dev
+from models.training.embedding import TrainedEmbedding, Vectors, choose_words, count_words, unit_vectors
 from models.training.export import export
+from models.training.nonsense import Nonsense
+from models.training.recipe import Recipe
+from models.training.variation import Variation
 
 log = logging.getLogger("deixis.train")
 
-_HIGHEST_THRESHOLD = 0.5  # Or one confident mistake in a small dev set would refuse nearly everything.
-
-
-class Recipe(Struct, frozen=True):
-    variant: str | None = None  # None takes the best for the context that the data has.
-    seed: int = 0
-    epochs: int = 40
-    patience: int = 5  # Epochs without a better dev score before stopping.
-    least_steps: int = 100  # Small data is repeated to fill an epoch of this many batches.
-    batch: int = 64
-    rate: float = 4e-3
-    decay: float = 0.05
-    dropout: float = 0.25
-    smoothing: float = 0.02
-    widths: Widths = Widths()
+_LARGE_BATCH = 512
+_SMALLEST_EPOCH = 2000
+_PADDED = 300  # Examples an epoch.
 
 
 def train(
@@ -60,135 +44,98 @@ def train(
     if device == "cuda" and not torch.cuda.is_available():
         raise UserError("DEIXIS_DEVICE is cuda, but torch finds no usable GPU; set it to auto or cpu")
     where = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
-    if dev is None:
-        examples, dev = set_aside_dev(examples, recipe.seed)
-    if not dev:
-        log.warning("there are too few examples to set any aside: scores are on the training data")
-        dev = examples
-    _report_weak_labels(examples)
-    counts = count_words(examples)
-    spec = _describe(examples, choose_words(counts, vectors), recipe)
-    data = Dataset(examples, spec)
-    if not len(data):
+    if not (examples := _with_words(examples)):
         raise UserError("no training example has any words")
+    examples, dev = set_aside_dev(examples, recipe.seed) if dev is None else (examples, _with_words(dev))
+    if not dev:
+        log.warning("there are no examples for dev: confidence is calibrated on the training data")
+        dev = examples
+    _report_unlabelled_slots(examples)
+
+    item_types = targets.item_types(examples)
+    nouns = targets.learn_nouns(examples, item_types)
+    find = Finder(nouns)
+    examples = [targets.with_referent(example, find) for example in examples]
+    references = [targets.reference(example, find) for example in examples]
+    counts = count_words(examples)
+    words = choose_words(counts, vectors, recipe.pretrained_words)
+    spec = _describe(
+        examples, words, item_types, targets.learn_targets(examples, references, item_types, nouns), recipe
+    )
+    encoder, known = Encoder(spec), set(words)
     log.info("training %s on %s: %d examples, %d for dev", spec.variant, where, len(examples), len(dev))
 
     torch.set_num_threads(1)  # The steps are too small to share, and sums then come out the same every time.
     torch.manual_seed(recipe.seed)
-    embedding = TrainedEmbedding(spec.words, counts, vectors, spec.widths.word)
-    network = Network(spec, embedding, recipe.dropout).to(where)
-    _fit(network, data, dev, spec, recipe)
+    draw, shuffle = random.Random(recipe.seed), np.random.default_rng(recipe.seed)
+    variation = Variation(examples, references, spec, draw)
+    nonsense = Nonsense(examples, [word for word in vectors if word in known and word not in counts], draw)
+    copies = -(-_SMALLEST_EPOCH // len(examples))  # Each is varied in its own way.
+
+    def epoch() -> Dataset:
+        varied = [example for _ in range(copies) for example in variation.examples()]
+        for at in draw.sample(range(len(varied)), _PADDED):
+            varied[at] = nonsense.padded(varied[at])
+        varied += nonsense.requests(len(varied))
+        return Dataset(list(map(variation.with_random_screen, varied)), encoder)
+
+    pretrained = unit_vectors(words, vectors)
+    embedding = TrainedEmbedding(words, counts, pretrained, spec.widths.word)
+    network = Network(spec, embedding)
+    ngrams.fit(network.ngrams, list(epoch().batches(_LARGE_BATCH, shuffle)), spec, pretrained, copies)
+    batches = itertools.chain.from_iterable(epoch().batches(recipe.batch, shuffle) for _ in itertools.count())
+    with sharing.shared_rows(network.intent_head, sharing.intent_groups(spec)):
+        descent.fit(network.to(where), batches, recipe.steps(len(examples)), recipe)
     network.embed = embedding.folded()
+
+    shown = [variation.with_random_screen(_with_known_slots(example, spec)) for example in dev]
+    dev_batches = list(Dataset(shown, encoder).batches(_LARGE_BATCH, shuffle))
+    calibration.calibrate(network.cpu(), dev_batches)
     graph = export(network)
-    threshold = choose_threshold(dev, Model(name, spec, CpuBackend(graph)).predict(dev))
-    return Bundle.named(name, msgspec.structs.replace(spec, threshold=threshold), graph)
+    if spec.variant == "reranker":
+        spec = replace(spec, reranking=calibration.choose_reranking(graph, spec, examples, dev_batches))
+    predictions = Model.open(Bundle(name, spec, graph), "cpu").predict(dev)
+    spec = replace(spec, threshold=calibration.choose_threshold(dev, predictions))
+    accuracy = figures(list(zip(dev, predictions, strict=True))).frame_accuracy or 0
+    log.info("dev frame accuracy %.1f, threshold %.2f", 100 * accuracy, spec.threshold)
+    return Bundle.named(name, spec, graph)
 
 
-def choose_threshold(dev: Sequence[Example], predictions: Sequence[Prediction]) -> float:
-    """The confidence under which dev's wrong answers most outnumber its right ones."""
-    best = gain = 0
-    threshold = 0.0
-    answered = [pair for pair in zip(dev, predictions, strict=True) if pair[1].intent != OUT_OF_SCOPE]
-    answered.sort(key=lambda pair: pair[1].confidence)
-    for (wanted, got), (_, next_surer) in itertools.pairwise(answered):
-        gain += -1 if wanted.intent == got.intent else 1
-        if gain > best and next_surer.confidence > got.confidence:
-            best, threshold = gain, (got.confidence + next_surer.confidence) / 2
-    return round(min(threshold, _HIGHEST_THRESHOLD), 4)
-
-
-def _describe(examples: Sequence[Example], words: tuple[str, ...], recipe: Recipe) -> Spec:
-    item_types = tuple(sorted({item.type for example in examples for item in example.screen or ()}))
-    if recipe.variant == "cnn" and not item_types:
-        raise UserError("the cnn variant needs examples with a screen, and these have none: use baseline")
+def _describe(
+    examples: Sequence[Example],
+    words: tuple[str, ...],
+    item_types: tuple[str, ...],
+    used_for: Targets,
+    recipe: Recipe,
+) -> Spec:
+    if recipe.variant not in (None, "baseline") and not item_types:
+        raise UserError(
+            f"the {recipe.variant} variant needs examples with a screen, and these have none: use baseline"
+        )
     return Spec(
-        variant=recipe.variant or ("cnn" if item_types else "baseline"),
-        widths=recipe.widths,
+        variant=recipe.variant or ("match" if item_types else "baseline"),
+        widths=replace(recipe.widths, pairs=ngrams.pair_buckets(examples)),
         intents=tuple(sorted({example.intent for example in examples})),
         slots=tuple(sorted({slot.label for example in examples for slot in example.slots or ()})),
         item_types=item_types,
         words=words,
+        targets=used_for,
     )
 
 
-def _report_weak_labels(examples: Sequence[Example]) -> None:
-    split = sum(
-        any(
-            start < slot.start < end or start < slot.end < end for start, end in tokenizer.spans(example.text)
-        )
-        for example in examples
-        for slot in example.slots or ()
+def _with_words(examples: Sequence[Example]) -> list[Example]:
+    return [example for example in examples if tokenizer.is_word(example.text)]
+
+
+def _with_known_slots(example: Example, spec: Spec) -> Example:
+    return (
+        example if all(s.label in spec.slots for s in example.slots or ()) else replace(example, slots=None)
     )
-    if unlabelled := sum(example.slots is None for example in examples):
+
+
+def _report_unlabelled_slots(examples: Sequence[Example]) -> None:
+    unlabelled = sum(example.slots is None for example in examples)
+    if unlabelled and any(example.slots for example in examples):
         log.warning(
             '%d examples teach only their intent: write "slots": [] for one without slots', unlabelled
         )
-    if split:
-        log.warning("%d slots start or end inside a word: they are learned with the whole word", split)
-
-
-class _TorchBackend:
-    """Scores dev through the serving code while the network is still in training."""
-
-    batch_rows = 256
-
-    def __init__(self, network: Network) -> None:
-        self._network = network
-        self.device = str(network.lstm.bias.device)
-
-    @torch.no_grad()
-    def run(self, batches: Iterable[Batch]) -> Iterator[Scores]:
-        for batch in batches:
-            outputs = self._network(*(torch.from_numpy(array).to(self.device) for array in batch))
-            yield Scores(*(output.cpu().numpy() for output in outputs))
-
-
-def _fit(network: Network, data: Dataset, dev: Sequence[Example], spec: Spec, recipe: Recipe) -> None:
-    """Leaves in `network` the running average of its weights that scored best on dev."""
-    rng = np.random.default_rng(recipe.seed)
-    optimizer = torch.optim.AdamW(network.parameters(), recipe.rate, weight_decay=recipe.decay, fused=True)
-    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max", 0.5, patience=1, threshold=0)
-    steps = max(recipe.least_steps, -(-len(data) // recipe.batch))
-    batches = itertools.chain.from_iterable(data.epoch(recipe.batch, rng) for _ in itertools.count())
-    average = copy.deepcopy(network).eval()
-    judge = Model("", spec, _TorchBackend(average))
-    best_score, best_epoch, best_weights = (-1.0, 0.0), 0, network.state_dict()
-    for epoch in range(1, recipe.epochs + 1):
-        with tqdm(total=steps, desc=f"epoch {epoch:2}", unit="batch", mininterval=0.5) as progress:
-            for step, batch in enumerate(itertools.islice(batches, steps), start=(epoch - 1) * steps + 1):
-                optimizer.zero_grad()
-                torch.autograd.backward(_loss(network, batch, recipe.smoothing))
-                torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-                optimizer.step()
-                for averaged, current in zip(average.parameters(), network.parameters(), strict=True):
-                    averaged.data.lerp_(current.data, max(1 / steps, 9 / (step + 8)))
-                progress.update()
-            score = _score(dev, judge.predict(dev))
-            progress.set_postfix_str(f"dev frame accuracy {100 * score[0]:.1f}")
-        plateau.step(score[0])
-        if score[0] > best_score[0]:
-            best_epoch = epoch
-        if score > best_score:
-            best_score, best_weights = score, copy.deepcopy(average.state_dict())
-        if epoch - best_epoch >= recipe.patience:
-            break
-    network.load_state_dict(best_weights)
-
-
-def _score(dev: Sequence[Example], predictions: Sequence[Prediction]) -> tuple[float, float]:
-    """Frame accuracy, and to break ties, which small data has many of, the confidence in right intents."""
-    pairs = list(zip(dev, predictions, strict=True))
-    sureness = sum(got.confidence for wanted, got in pairs if wanted.intent == got.intent)
-    return figures(pairs).frame_accuracy or 0.0, sureness
-
-
-def _loss(network: Network, batch: Labelled, smoothing: float) -> Tensor:
-    device = network.lstm.bias.device
-    words, lengths, types, names, intents, tags = (
-        torch.from_numpy(array).to(device).long() for array in (*batch.inputs, batch.intents, batch.tags)
-    )
-    states, summary = network.read(words, lengths, types, names)
-    real = (torch.arange(words.shape[1], device=device) < lengths[:, None]) & (tags != UNLABELLED)
-    intent_loss = cross_entropy(network.intent_head(summary), intents, label_smoothing=smoothing)
-    tag_loss = cross_entropy(network.tag_head(states[real]), tags[real], reduction="sum") / len(words)
-    return intent_loss + 0.5 * tag_loss

@@ -16,7 +16,7 @@ from torch import nn
 from models.backends.cpu import CpuBackend
 from models.backends.cuda import CudaBackend
 from models.backends.kernels import fuse
-from models.bundle import STARTER, Bundle, Widths
+from models.bundle import STARTER, Bundle
 from models.features import Batch
 from models.model import Model
 from models.network import Network, WordTable
@@ -34,13 +34,7 @@ class CudnnLSTM(nn.Module):
     def forward(self, words, context, lengths):
         inputs = torch.cat([words, context[:, None].expand(-1, words.shape[1], -1)], 2)
         states, (last, _) = self.lstm(inputs.half())
-        return states, last.transpose(0, 1).flatten(1)
-
-
-class HalfHead(nn.Linear):
-    def best(self, states):
-        probability, label = self(states).float().softmax(-1).max(-1)
-        return label.int(), probability
+        return states.float(), last.transpose(0, 1).flatten(1).float()
 
 
 def contenders(spec):
@@ -50,9 +44,6 @@ def contenders(spec):
 
     cudnn = network()
     cudnn.lstm = CudnnLSTM(spec.widths.word + spec.widths.context, spec.widths.hidden).cuda().half()
-    for name in ("intent_head", "tag_head"):
-        head = getattr(cudnn, name)
-        setattr(cudnn, name, HalfHead(head.in_features, head.out_features).cuda().half())
     fallback = CpuBackend(Bundle.load(STARTER).graph)
     networks = {"cuDNN": cudnn.eval().requires_grad_(False), "deixis": fuse(network())}
     return {name: CudaBackend(network, fallback) for name, network in networks.items()}
@@ -86,6 +77,7 @@ def ids_to_labels(spec):
         batch = Batch(
             rng.integers(1, len(spec.words), (rows, TOKENS), np.int32),
             np.full(rows, TOKENS, np.int32),
+            np.zeros((rows, TOKENS), np.int32),
             rng.integers(1, len(spec.item_types), (rows, ITEMS), np.int32),
             rng.integers(1, len(spec.words), (rows, ITEMS, NAME_TOKENS), np.int32),
         )
@@ -106,7 +98,7 @@ def text_to_results(requests):
 if __name__ == "__main__":
     print(torch.cuda.get_device_name(), "torch", torch.__version__)
     starter = Bundle.load(STARTER).spec
-    for widths in (starter.widths, Widths(hidden=128)):
+    for widths in (starter.widths, replace(starter.widths, hidden=128)):
         ids_to_labels(replace(starter, widths=widths))
     generator = Generator(["Some Title"], seed=1)
     text_to_results(

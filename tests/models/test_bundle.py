@@ -2,15 +2,21 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
+from models import format_1
+from models.backends.cuda import load_network
 from models.bundle import STARTER, Bundle
 from models.errors import UserError
 from models.examples import Query
+from models.features import Featurizer
 from models.model import Model
 from tests.support.events import BOOKS, FILMS, as_items
 
-FORMAT_1 = Path(__file__).with_name("format-1")  # Never rebuild it: it stands for what users have stored.
+# Never rebuild these: they stand for what users have stored.
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{n}") for n in (1, 2))
 
 
 @pytest.fixture
@@ -23,6 +29,32 @@ def test_a_bundle_of_format_1_is_still_served():
     predictions = Model.load(FORMAT_1).predict(requests)
     assert [p.intent for p in predictions] == ["PlayAction<Movie>", "PlayAction<Book>"]
     assert [slot.value for slot in predictions[0].slots] == ["second", "one"]
+    assert [p.referent.id for p in predictions] == ["m2", "b2"]
+
+
+def test_the_gpus_network_for_format_1_computes_what_its_graph_does(generated):
+    bundle = format_1.migrate(Bundle.load(FORMAT_1))
+    batch = Featurizer(bundle.spec)(generated).batch(np.arange(200))
+    stored = format_1.Format1Backend(bundle.graph).scores(batch)
+    intents, tokens = load_network(bundle)(*map(torch.from_numpy, batch))
+    tags = torch.nn.functional.pad(tokens.permute(2, 0, 1)[..., :-1], (1, 0)).softmax(2)
+    real = batch.words > 0
+    np.testing.assert_allclose(intents.amax(1), stored.intent_confidences, atol=1e-4)
+    np.testing.assert_allclose(tags.amax(2)[real], stored.tag_confidences[real], atol=1e-4)
+    np.testing.assert_array_equal(tags.argmax(2)[real], stored.tags[real])
+
+
+def test_a_bundle_of_format_2_is_still_served():
+    texts = ["play the second one", "play interstellar", "what is the weather"]
+    predictions = Model.load(FORMAT_2).predict([Query(text, as_items(FILMS)) for text in texts])
+    answers = [
+        (p.intent, [slot.value for slot in p.slots], p.referent and p.referent.id) for p in predictions
+    ]
+    assert answers == [
+        ("Play<Movie>", ["second"], "m2"),
+        ("Play<Movie>", ["interstellar"], "m2"),
+        ("weather", [], None),
+    ]
 
 
 @pytest.mark.parametrize("name", ["graph.onnx", "model.json", "manifest.json"])
@@ -34,8 +66,8 @@ def test_damage_is_refused(folder, name, damage):
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
-    (folder / "manifest.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(UserError, match=r"format 2.*upgrade"):
+    (folder / "manifest.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(UserError, match=r"format 3.*upgrade"):
         Bundle.load(folder)
 
 

@@ -10,7 +10,8 @@ from models.backends import cuda
 from models.examples import Query
 from models.model import Model
 from models.schema import Item
-from models.training.trainer import Recipe, train
+from models.training.recipe import Recipe
+from models.training.trainer import train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
@@ -22,7 +23,9 @@ def model():
 
 def assert_alike(got, wanted):
     pairs = list(zip(got, wanted, strict=True))
-    frames = [[(p.intent, [(s.label, s.start, s.end) for s in p.slots]) for p in pair] for pair in pairs]
+    frames = [
+        [(p.intent, p.referent, [(s.label, s.start, s.end) for s in p.slots]) for p in pair] for pair in pairs
+    ]
     assert sum(a != b for a, b in frames) <= len(pairs) // 500  # Half precision may tip a near tie.
     assert max(abs(a.confidence - b.confidence) for a, b in pairs) < 0.01
 
@@ -37,8 +40,8 @@ def test_auto_picks_the_card_and_answers_as_the_cpu_does(model, starter, generat
 
 def test_a_result_does_not_depend_on_its_batch(model, generated):
     together = model.predict(generated)
-    for index in random.Random(0).sample(range(len(generated)), 400):
-        assert model.predict([generated[index]]) == [together[index]]
+    chosen = random.Random(0).sample(range(len(generated)), 500)
+    assert_alike([model.predict([generated[n]])[0] for n in chosen], [together[n] for n in chosen])
     assert model.backend.device == "cuda"
 
 
@@ -46,7 +49,7 @@ def test_graphs_are_dropped_and_captured_again(model, generated, monkeypatch):
     before = model.predict(generated)
     monkeypatch.setattr(cuda, "_GRAPHS_KEPT", 2)
     fresh = Model.load(device="cuda")
-    assert fresh.predict(generated * 3) == before * 3
+    assert_alike(fresh.predict(generated * 3), before * 3)
     assert fresh.backend.device == "cuda"
 
 

@@ -1,25 +1,36 @@
-"""The Triton kernels against torch: on the card if there is one, else in Triton's interpreter."""
+"""The Triton kernels against the CPU's code: on the card if there is one, else in Triton's interpreter."""
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 
+from models import tagging
 from models.bundle import Spec, Widths
 from models.network import Network, WordTable
+from models.references import marks
 
 kernels = pytest.importorskip("models.backends.kernels", reason="Triton runs on Linux only")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning"
+)  # The interpreter computes past a row's end.
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # The interpreter also computes past each row's end.
+
 @pytest.mark.parametrize(
-    ("variant", "widths", "intents"),
-    [("cnn", Widths(), 70), ("cnn", Widths(24, 10, 7, 40), 3), ("baseline", Widths(hidden=128), 130)],
+    ("variant", "widths"),
+    [
+        ("match", Widths(context=16)),
+        ("cnn", Widths(24, 10, 7, 40)),
+        ("keys-values", Widths(context=7)),
+        ("baseline", Widths(hidden=128)),
+    ],
 )
-def test_fused_modules_score_as_torch_does(variant, widths, intents):
+def test_fused_modules_score_as_torch_does(variant, widths):
     torch.manual_seed(0)
-    spec = Spec(variant, widths, ("intent",) * intents, ("slot",) * 40, ("type",) * 9, words=())
+    spec = Spec(variant, widths, ("intent",) * 9, ("slot",) * 4, ("type",) * 9, words=("word",) * 50)
     table = torch.randn(50, widths.word)
     table[0] = 0
     network = Network(spec, WordTable(table)).to(DEVICE).eval().requires_grad_(False)
@@ -27,18 +38,30 @@ def test_fused_modules_score_as_torch_does(variant, widths, intents):
         parameter.normal_(std=0.25)  # Large enough for every gate and peephole to matter.
     lengths = torch.randint(1, 7, (19,))
     real = torch.arange(6) < lengths[:, None]
+    words, marked = (torch.randint(1, size, (19, 6)) * real for size in (50, marks.count(spec)))
     names = torch.randint(50, (19, 3, 4)) * (torch.rand(19, 3, 4) < 0.6)
-    batch = [torch.randint(1, 50, (19, 6)) * real, lengths, torch.randint(10, (19, 3)), names]
-    batch = [part.int().to(DEVICE) for part in batch]
+    batch = [part.int().to(DEVICE) for part in (words, lengths, marked, torch.randint(10, (19, 3)), names)]
 
-    intents, sureness, tags, tag_sureness = kernels.fuse(copy.deepcopy(network))(*batch)
+    (intents, tokens), (wanted_intents, wanted_tokens) = (
+        kernels.fuse(copy.deepcopy(network))(*batch),
+        network(*batch),
+    )
 
-    states, summary = network.read(*batch)
-    for labels, confidences, logits in [
-        (intents, sureness, network.intent_head(summary)),
-        (tags[real], tag_sureness[real], network.tag_head(states[real])),
-    ]:
-        probabilities = logits.softmax(-1)
-        chosen = probabilities.gather(1, labels.long()[:, None])[:, 0]
-        torch.testing.assert_close(chosen, probabilities.amax(1), atol=5e-3, rtol=0)
-        torch.testing.assert_close(confidences, chosen, atol=5e-3, rtol=0)
+    torch.testing.assert_close(intents, wanted_intents, atol=5e-3, rtol=0)
+    torch.testing.assert_close(
+        tokens.permute(2, 0, 1)[real], wanted_tokens.permute(2, 0, 1)[real], atol=0.06, rtol=0
+    )
+
+
+@pytest.mark.parametrize("labels", [0, 1, 16, 41])
+def test_the_kernel_decodes_as_the_cpu_does(labels):
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 8, 19, np.int32)
+    tokens = rng.normal(-3, 2, (7, 2 * labels + 1, 19)).astype("f4")
+    inputs = (torch.tensor(part, device=DEVICE) for part in (rng.random((19, 5), "f4"), tokens, lengths))
+    *_, tags, confidences, pointing = (part.cpu().numpy() for part in kernels.read_scores(*inputs))
+    wanted, wanted_confidences = tagging.choose_tags(tagging.best_taggings(tokens[:, :-1], lengths))
+    assert wanted.any() == bool(labels)
+    np.testing.assert_array_equal(tags, wanted)
+    np.testing.assert_allclose(confidences[wanted > 0], wanted_confidences[wanted > 0], atol=1e-4)
+    np.testing.assert_array_equal(pointing, tokens[:, -1].T)

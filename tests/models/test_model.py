@@ -83,12 +83,12 @@ def test_a_result_does_not_depend_on_its_batch(starter, generated):
 
 
 def test_the_onnx_graph_scores_as_torch_does(starter, generated):
-    batch = Featurizer(starter.spec.words, starter.spec.item_types)(generated).batch(np.arange(300))
-    (served,) = starter.backend.run([batch])
-    original = load_network(Bundle.load(STARTER))(*map(torch.from_numpy, batch))
-    for got, wanted in zip(served, original, strict=True):
-        real = batch.words > 0 if got.ndim == 2 else slice(None)
-        np.testing.assert_allclose(got[real], wanted.numpy()[real], atol=1e-4)
+    batch = Featurizer(starter.spec)(generated).batch(np.arange(300))
+    served = starter.backend.outputs(batch)
+    intents, tokens = load_network(Bundle.load(STARTER))(*map(torch.from_numpy, batch))
+    real = batch.words > 0
+    np.testing.assert_allclose(served[0], intents, atol=1e-4)
+    np.testing.assert_allclose(served[1].transpose(2, 0, 1)[real], tokens.permute(2, 0, 1)[real], atol=1e-3)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

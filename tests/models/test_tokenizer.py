@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models import tokenizer
+from models.bundle import Spec, Widths
 from models.examples import Query
 from models.features import RESERVED_WORDS, Featurizer
 
@@ -38,5 +39,5 @@ def test_every_letter_and_digit_is_in_exactly_one_token(text):
 def test_the_featurizers_ids_are_those_of_the_tokens(text):
     tokens = tokenizer.tokens(text)
     words = [*RESERVED_WORDS, *dict.fromkeys(tokens)]
-    ids = Featurizer(words, ())([Query(text)]).words
+    ids = Featurizer(Spec("cnn", Widths(), (), (), (), words))([Query(text)]).words
     assert [words[index] for index in ids.values[: ids.lengths[0]]] == tokens

@@ -1,25 +1,33 @@
-import gzip
-from collections import Counter
+import random
 
 import numpy as np
 import pytest
-from gensim.models import FastText, KeyedVectors
-from gensim.models.fasttext import save_facebook_model
+import torch
+from msgspec.structs import replace
 
-from models.bundle import Spec, Widths
-from models.errors import UserError
-from models.examples import Example, Query
-from models.features import RESERVED_WORDS
+from models.backends.cpu import CpuBackend
+from models.backends.cuda import load_network
+from models.bundle import VARIANTS, Spec, Widths
+from models.evaluation import evaluate
+from models.examples import Example, LabelledSpan
+from models.features import RESERVED_WORDS, Featurizer
 from models.model import Model
-from models.schema import Prediction
-from models.training.dataset import Dataset, set_aside_dev
-from models.training.trainer import Recipe, choose_threshold, train
-from models.training.vectors import load_vectors
-from tests.support.events import FILMS, as_items
+from models.references.finder import Finder
+from models.schema import Item, Prediction
+from models.screen_encoders import KeysAndValues
+from models.training import targets
+from models.training.calibration import choose_threshold
+from models.training.dataset import set_aside_dev
+from models.training.recipe import Recipe
+from models.training.trainer import train
+from models.training.variation import Variation
+from tests.support.events import BOOKS, FILMS, as_items
+
+QUICK = Recipe(epochs=1, least_steps=80)
 
 
-def spec_of(*intents):
-    return Spec("cnn", Widths(), intents, (), ("Onscreen_Movie",), RESERVED_WORDS)
+def spec_of(variant):
+    return Spec(variant, Widths(), (), (), ("Onscreen_Movie",), RESERVED_WORDS)
 
 
 def test_the_seed_decides_the_bundle(generated):
@@ -31,37 +39,87 @@ def test_the_seed_decides_the_bundle(generated):
     assert first.graph != other.graph
 
 
-def test_pretrained_vectors_carry_over_to_unseen_words_and_training_stops_early(tmp_path, capsys):
+def test_pretrained_vectors_carry_over_to_unseen_words():
     rng = np.random.default_rng(0)
-    centres = {"food": rng.normal(size=20), "city": rng.normal(size=20)}
-    vectors = {
-        f"{kind}{n}": (c + 0.3 * rng.normal(size=20)).astype("f4")
-        for kind, c in centres.items()
-        for n in range(40)
-    }
-    examples = [Example(f"find {kind}{n}", intent=kind, slots=()) for kind in centres for n in range(30)]
-    bundle = train("m", examples, None, vectors, Recipe(patience=2, least_steps=30), "cpu")
-    bundle.save(tmp_path)
-    unseen = [(kind, Query(f"find {kind}{n}")) for kind in centres for n in range(30, 40)]
-    assert [p.intent for p in Model.load(tmp_path).predict([q for _, q in unseen])] == [
-        kind for kind, _ in unseen
-    ]
+    centres = {kind: rng.normal(size=20) for kind in ("food", "city", *(f"other{n}" for n in "abcdefgh"))}
+    kinds = {"".join(rng.choice(list("abcdefghijklmnop"), 9)): kind for kind in centres for _ in range(40)}
+    vectors = {word: (centres[kind] + 0.3 * rng.normal(size=20)).astype("f4") for word, kind in kinds.items()}
+    examples = [Example(f"find {word}", intent=kind) for word, kind in list(kinds.items())[:80]]
+    bundle = train("m", examples[:30] + examples[50:], None, vectors, QUICK, "cpu")
+    assert [p.intent for p in Model.open(bundle).predict(examples[30:50])] == ["food"] * 10 + ["city"] * 10
     assert bundle.spec.variant == "baseline"
-    progress = capsys.readouterr().err
-    assert "epoch  3" in progress
-    assert "epoch 10" not in progress
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_but_the_baseline_takes_the_type_from_the_screen(variant):
+    examples = [Example("what is the weather", intent="weather", slots=())] * 20
+    for kind, items in [("Movie", FILMS), ("Book", BOOKS)]:
+        for n, word in enumerate(["first", "second"]):
+            slot = LabelledSpan(f"{kind}.reference", 10 + len(word), 13 + len(word))
+            fields = {"intent": f"Play<{kind}>", "slots": (slot,), "referent": items[n]["id"]}
+            examples += [Example(f"play the {word} one", as_items(items), **fields)] * 10
+    bundle = train("m", examples, examples, {}, replace(QUICK, variant=variant), "cpu")
+    report = evaluate(examples, Model.open(bundle).predict(examples))
+    figures = report["contextual"]
+    expected = 0.5 if variant == "baseline" else 1
+    assert (figures.intent_f1.micro, figures.referent_accuracy) == pytest.approx((expected, expected))
+    assert figures.slot_f1.micro == pytest.approx(expected)
+    assert report["non_contextual"].frame_accuracy == 1
+    assert bool(bundle.spec.reranking and bundle.spec.reranking.alpha) == (variant == "reranker")
+
+    # The GPU rebuilds the network from the graph's weights.
+    batch = Featurizer(bundle.spec)(examples).batch(np.arange(0, len(examples), 7))
+    served, rebuilt = (
+        CpuBackend(bundle.graph).outputs(batch),
+        load_network(bundle)(*map(torch.from_numpy, batch)),
+    )
+    np.testing.assert_allclose(served[0], rebuilt[0], atol=1e-4)
+
+
+def test_keys_values_reads_five_positions_and_shuffles_them_in_training():
+    torch.manual_seed(0)
+    encoder, embed = KeysAndValues(spec_of("keys-values")).eval(), torch.nn.Embedding(9, 64, padding_idx=0)
+    types, names = torch.ones(1, 7, dtype=torch.long), torch.arange(1, 8).view(1, 7, 1)
+    in_order = encoder(embed, types, names)
+    assert torch.equal(in_order, encoder(embed, types[:, :5], names[:, :5]))
+    assert not torch.equal(in_order, encoder.train()(embed, types, names))
 
 
 def test_half_of_the_non_contextual_examples_get_a_random_screen():
-    intents = ("own", "everyday", "ChooseAction<Thing>")
+    own = Example("a", as_items(FILMS), intent="own")
+    variation = Variation([own], [None], spec_of("cnn"), random.Random(0))
+
+    def with_screen(example):
+        return sum(bool(variation.with_random_screen(example).screen) for _ in range(1000))
+
+    assert 450 < with_screen(Example("a", intent="everyday")) < 550
+    assert with_screen(Example("a", intent="ChooseAction<Thing>")) == 0
+    assert with_screen(Example("find interstellar", intent="everyday")) == 0
+
+
+def test_a_variation_keeps_its_slots_on_their_words_and_its_referent_findable():
+    slots = (LabelledSpan("title", 5, 17), LabelledSpan("time", 18, 25))
+    example = Example("play interstellar tonight", as_items(FILMS), intent="play", slots=slots, referent="m2")
+    find = Finder({"movie": ["Onscreen_Movie"]})
+    references = [targets.reference(example, find)] * 300
+    varied = Variation([example] * 300, references, spec_of("match"), random.Random(0)).examples()
+    assert len({each.text for each in varied}) > 20
+    for each in varied:
+        assert each.slots is None or each.text[each.slots[-1].start : each.slots[-1].end] == "tonight"
+        assert any(1 in mention.items for mention in find(each.text, each.screen)), each
+
+
+def test_a_noun_is_a_word_that_only_one_type_follows_a_position_with():
     examples = [
-        Example("a", as_items(FILMS) if i == "own" else None, intent=i) for i in intents for _ in range(1000)
+        Example(f"open the first {word}", (Item("a", item_type, "x"),), intent="open", referent="a")
+        for item_type, noun in [("Recipe", "dish"), ("Contact", "person")]
+        for word in (noun, "please")
+        for _ in range(12)
     ]
-    with_screen = Counter()
-    for batch in Dataset(examples, spec_of(*intents)).epoch(64, np.random.default_rng(0)):
-        with_screen.update(batch.intents[batch.inputs.types.any(axis=1)].tolist())
-    assert (with_screen[0], with_screen[2]) == (1000, 0)
-    assert 450 < with_screen[1] < 550
+    assert targets.learn_nouns(examples, ["Contact", "Recipe"]) == {
+        **dict.fromkeys(["contact", "person"], ("Contact",)),
+        **dict.fromkeys(["dish", "recipe"], ("Recipe",)),
+    }
 
 
 def test_dev_takes_whole_dialogues_and_never_a_rare_intent():
@@ -76,33 +134,17 @@ def test_dev_takes_whole_dialogues_and_never_a_rare_intent():
 
 
 @pytest.mark.parametrize(
-    ("wanted", "threshold"), [("babaaaba", 0.15), ("bbabbaaa", 0.5), ("abaaaaaa", 0), ("bbbaaaaa", 0.35)]
+    ("wanted", "threshold"),
+    [
+        ("aaaaaaaa", 0.35),
+        ("?aa?aaaa", 0.35),
+        ("???aaaaa", 0.425),
+        ("bbaaaaaa", 0.375),
+        ("abbaaaaa", 0.35),
+        ("??????aa", 0.5),
+    ],
 )
-def test_the_threshold_refuses_what_is_mostly_wrong(wanted, threshold):
-    dev = [Example("", intent=intent) for intent in wanted]
-    predictions = [Prediction("a", tenths / 10, (), None) for tenths in range(1, 9)]
+def test_the_threshold_refuses_what_is_mostly_wrong_within_its_bounds(wanted, threshold):
+    dev = [Example("", intent=intent.replace("?", "OutOfScope")) for intent in wanted]
+    predictions = [Prediction("a", n / 20, (), None) for n in range(6, 14)]
     assert choose_threshold(dev, predictions) == threshold
-
-
-@pytest.mark.parametrize("form", ["binary", "text", "glove", "gzip"])
-def test_vector_files_are_read_in_each_format(tmp_path, form):
-    keyed = KeyedVectors(3)
-    keyed.add_vectors(["Café", "cafe", "two_words", "tea"], np.arange(12, dtype="f4").reshape(4, 3) - 0.5)
-    path = tmp_path / "vectors"
-    keyed.save_word2vec_format(path, binary=form in ("binary", "gzip"), write_header=form != "glove")
-    if form == "gzip":
-        path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes()))
-    vectors = load_vectors(path.with_suffix(".gz") if form == "gzip" else path)
-    assert {word: v.tolist() for word, v in vectors.items()} == {
-        "cafe": [-0.5, 0.5, 1.5],
-        "tea": [8.5, 9.5, 10.5],
-    }
-
-
-def test_fasttext_is_read_and_a_pickle_is_not(tmp_path):
-    model = FastText([["green", "tea"]], vector_size=4, min_count=1, bucket=10)
-    save_facebook_model(model, str(tmp_path / "fast.bin"))
-    np.testing.assert_allclose(load_vectors(tmp_path / "fast.bin")["tea"], model.wv["tea"], rtol=1e-5)
-    model.wv.save(str(tmp_path / "native.kv"))
-    with pytest.raises(UserError, match="pickle"):
-        load_vectors(tmp_path / "native.kv")

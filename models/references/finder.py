@@ -1,0 +1,99 @@
+"""Every mention in a request. Where two overlap the longer wins, so a title can look like a position."""
+
+from collections.abc import Sequence
+
+from models import tokenizer
+from models.memo import Memo
+from models.references import names, positions, spelling
+from models.references.mentions import NAMING, Kind, Mention
+from models.references.positions import Nouns
+from models.schema import Item
+
+SEARCHED_TOKENS = 128  # Of a request. This bounds the work for one that is long and has a full screen.
+
+
+Titles = Sequence[tuple[int, str]]  # Names and aliases, each with its item's index.
+
+
+def titles_of(screen: Sequence[Item]) -> Titles:
+    return [(n, title) for n, item in enumerate(screen) for title in (item.name, *(item.aliases or ()))]
+
+
+def _spellings(piece: str) -> str:
+    return "".join(f"{spelling.readings(token)[0]} " for token in tokenizer.tokens(piece))
+
+
+class Finder:
+    def __init__(self, nouns: Nouns) -> None:
+        self._nouns = nouns
+        self._roles = Memo(self._roles_in, 50_000, 32).__getitem__
+        self._spellings = Memo(_spellings, 50_000, 32).__getitem__
+
+    def __call__(self, text: str, screen: Sequence[Item], titles: Titles | None = None) -> list[Mention]:
+        """In the order that they were said. `titles` are those to look for, if not all."""
+        if titles is None:
+            titles = titles_of(screen)
+        pieces = text.split()
+        roles = "".join(map(self._roles, pieces))[:SEARCHED_TOKENS]
+        found: list[Mention] = []
+        if (phrases := positions.phrases[roles]) or titles:
+            words = "".join(map(self._spellings, pieces)).split(" ")[: len(roles)]
+            for phrase in phrases:
+                if mention := positions.resolve(phrase, roles, words, screen, self._nouns):
+                    found.append(mention)
+            if titles and (named := _named(titles, roles, words)):
+                found = _without_overlaps(found + named, words)
+            self._refine(found, roles, words, screen)
+        if not found and roles and (focused := tuple([n for n, item in enumerate(screen) if item.focused])):
+            return [Mention(0, 0, Kind.FOCUS, focused)]
+        return found
+
+    def _roles_in(self, piece: str) -> str:
+        tokens = tokenizer.tokens(piece)
+        return "".join(positions.role(token, spelling.readings(token)[0], self._nouns) for token in tokens)
+
+    def _refine(self, found: list[Mention], roles: str, words: list[str], screen: Sequence[Item]) -> None:
+        """What the words around each mention add to it."""
+        for at, (first, _, kind, items) in enumerate(found):
+            if kind in NAMING and len(items) > 1:
+                before = found[at - 1] if at else None
+                if before and before.kind is Kind.ORDINAL and before.last == first - 1:  # "the second rocky"
+                    is_last = positions.is_last(roles[before.last])
+                    items = (
+                        items[-1:] if is_last else positions.nth(positions.value(words[before.last]), items)
+                    )
+                    found[at - 1] = before._replace(items=items)
+                else:  # "the dune book"
+                    types = {item_type for word in words for item_type in self._nouns.get(word, ())}
+                    items = tuple(index for index in items if screen[index].type in types) or items
+                found[at] = found[at]._replace(items=items)
+            if len(items) == 1 and (step := positions.step(roles[:first])):  # "the one after dune"
+                found[at] = found[at]._replace(items=positions.nth(items[0] + 1 + step, range(len(screen))))
+
+
+def _named(titles: Titles, roles: str, words: list[str]) -> list[Mention]:
+    """For each run of tokens, the items whose names it fits best."""
+    spelled, heard = names.Joined(words), names.Joined(list(map(names.sounds.__getitem__, words)), merge=True)
+    after_the = [False, *(role == positions.THE for role in roles)]
+    best: dict[names.Span, tuple[tuple[int, int], Kind, set[int]]] = {}
+    for index, name in titles:
+        for span, kind, letters in names.matches(name, spelled, heard, after_the):
+            # Whole names tie, as do parts of which as much was said.
+            fit = (-kind, 0) if kind < Kind.MOST_OF_NAME else (-Kind.MOST_OF_NAME, letters)
+            if span not in best or fit > best[span][0]:
+                best[span] = fit, kind, {index}
+            elif fit == best[span][0]:
+                best[span][2].add(index)
+    return [Mention(*span, kind, tuple(sorted(items))) for span, (_, kind, items) in best.items()]
+
+
+def _without_overlaps(found: list[Mention], words: list[str]) -> list[Mention]:
+    def precedence(mention: Mention) -> tuple[int, bool, Kind, int]:
+        letters = sum(map(len, words[mention.first : mention.last + 1]))
+        return -letters, not mention.items, mention.kind, mention.first
+
+    kept: list[Mention] = []
+    for mention in sorted(found, key=precedence):
+        if all(mention.last < other.first or other.last < mention.first for other in kept):
+            kept.append(mention)
+    return sorted(kept)

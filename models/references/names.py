@@ -1,0 +1,145 @@
+"""Where a request says an item's name: whole, nearly, or in part.
+
+Names are compared with their spaces taken out, so "spider man" is "Spiderman", but a match must begin and
+end with one of the request's tokens.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from models import tokenizer
+from models.memo import Memo
+from models.references import numbers, spelling
+from models.references.mentions import Kind
+
+NAME_LENGTH = 200  # How many of a name's characters count.
+_TELLING_SOUND = 4  # Letters. Shorter sounds are shared by too many words to identify part of a name.
+_SOUNDS_A_SLIP = 6  # A name may be misheard by one sound in so many,
+_MOST_SLIPS = 2  # up to this.
+FUNCTION_WORDS = frozenset(
+    "a an i it its is are was be am of to in on at for from by with or but as so if my me you your we us our "
+    "he she his her they them this that there what do can will would not no up s t d m ll re ve one".split()
+)
+
+Span = tuple[int, int]  # First and last token.
+
+
+class Match(NamedTuple):
+    span: Span
+    kind: Kind
+    letters: int  # How much of the name was said, anywhere in the request.
+
+
+class Joined:
+    """Tokens end to end, and where each begins and ends."""
+
+    def __init__(self, tokens: Sequence[str], merge: bool = False) -> None:
+        """`merge` writes a letter once where it ends one token and begins the next."""
+        self.tokens = tokens
+        self.starts: dict[int, int] = {}
+        self.ends: dict[int, int] = {}
+        text = ""
+        for index, token in enumerate(tokens):
+            if token:
+                if merge and text.endswith(token[0]):
+                    text = text[:-1]
+                self.starts.setdefault(len(text), index)
+                text += token
+                self.ends[len(text)] = index
+        self.text = text
+
+    def find(self, letters: str) -> Iterator[Span]:
+        at = self.text.find(letters)
+        while at >= 0:
+            if at in self.starts and (end := at + len(letters)) in self.ends:
+                yield self.starts[at], self.ends[end]
+            at = self.text.find(letters, at + 1)
+
+
+class _Name(NamedTuple):
+    wholes: list[str]  # Each way to say all of it.
+    sound: str
+    parts: set[str]  # Each way to say one word, or two neighbours as one.
+    part_sounds: set[str]
+    begins_with_the: bool
+
+
+def _study(name: str) -> _Name:
+    readings = list(chain.from_iterable(map(_readings.__getitem__, name.split())))
+    words = [word for word, *_ in readings if word]
+    wholes = spelling.combinations(readings)
+    if words[:1] in (["a"], ["an"]):
+        wholes.append("".join(words[1:]))
+    parts = {*chain.from_iterable(readings), *map("".join, pairwise(words))}
+    parts |= {word[:-1] if word.endswith("s") else word + "s" for word in words if len(word) > 2}
+    heard = [sounds[word] for word in words]
+    return _Name(
+        wholes=list(filter(None, wholes)),
+        sound=Joined(heard, merge=True).text,
+        parts=parts - {""},
+        part_sounds={sound for sound in heard if len(sound) >= _TELLING_SOUND},
+        begins_with_the=name[:4].casefold() == "the ",
+    )
+
+
+_readings = Memo(lambda piece: list(map(spelling.readings, tokenizer.tokens(piece))), 50_000, 32)
+sounds = Memo(spelling.sound, 50_000, 32)
+_names = Memo(_study, 5_000, NAME_LENGTH)
+
+
+def matches(name: str, spelled: Joined, heard: Joined, after_the: Sequence[bool]) -> list[Match]:
+    """The whole name if it was said; otherwise whatever was said that is like it or in it."""
+    studied = _names[name[:NAME_LENGTH]]
+    if not studied.wholes:
+        return []
+    size = len(studied.wholes[0])
+    kind, spans = Kind.NAME, [span for whole in studied.wholes for span in spelled.find(whole)]
+    if not spans:
+        kind, spans = Kind.LIKE_NAME, _alike(studied.sound, spelled.tokens, heard)
+    if not spans:
+        return _parts(studied, spelled, heard)
+    return [
+        Match((first - (studied.begins_with_the and after_the[first]), last), kind, size)
+        for first, last in spans
+    ]
+
+
+def _alike(sound: str, words: Sequence[str], heard: Joined) -> list[Span]:
+    """The one run of tokens that sounds most like the name, if any is close."""
+    if len(sound) < 3:
+        return []
+    slips = min(len(sound) // _SOUNDS_A_SLIP, _MOST_SLIPS)
+    close = sorted(
+        (distance, first, heard.ends[end])
+        for start, first in heard.starts.items()
+        for end in range(start + len(sound) - slips, start + len(sound) + slips + 1)
+        if end in heard.ends and (distance := Levenshtein.distance(sound, heard.text[start:end])) <= slips
+    )
+    for distance, first, last in close:
+        said = list(filter(None, words[first : last + 1]))
+        another_number = distance and any(w in numbers.CARDINALS and sounds[w] not in sound for w in said)
+        if not another_number and not FUNCTION_WORDS.issuperset(said):
+            return [(first, last)]
+    return []
+
+
+def _parts(name: _Name, spelled: Joined, heard: Joined) -> list[Match]:
+    """Each run of the name's words, without function words at its ends."""
+    spans = [span for part in name.parts if part in spelled.text for span in spelled.find(part)]
+    spans += [span for sound in name.part_sounds if sound in heard.text for span in heard.find(sound)]
+    words = spelled.tokens
+    runs: list[list[int]] = []
+    for index in sorted({index for first, last in spans for index in range(first, last + 1) if words[index]}):
+        if not runs or any(words[runs[-1][-1] + 1 : index]):
+            runs.append([])
+        runs[-1].append(index)
+    found, letters = [], 0
+    for run in runs:
+        if telling := [index for index in run if words[index] not in FUNCTION_WORDS]:
+            found.append((telling[0], telling[-1]))
+            letters += sum(len(words[index]) for index in run)
+    kind = Kind.MOST_OF_NAME if 2 * letters >= len(name.wholes[0]) else Kind.PART_OF_NAME
+    return [Match(span, kind, letters) for span in found]

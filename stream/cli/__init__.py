@@ -1,0 +1,41 @@
+"""The `deixis` command. Training and Kafka are imported only by the commands that use them."""
+
+import logging
+import sys
+
+import click
+
+from models.errors import UserError
+from stream.cli import answering, streaming, training
+
+
+@click.group(
+    commands=[
+        answering.try_request,
+        answering.predict,
+        answering.evaluate,
+        training.train,
+        training.compare,
+        streaming.replay,
+        streaming.topics,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="deixis")
+def deixis() -> None:
+    """Intents and slots for a voice assistant, given what its screen showed.
+
+    The worker is `faust -A stream.app worker`. Files are JSON Lines, plain or .gz; - is standard input.
+    Labelled examples may also be CSV, Rasa's YAML or JSON, or a BIO folder.
+    """
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    logging.getLogger("deixis").addHandler(handler)
+    logging.getLogger("deixis").setLevel(logging.INFO)
+    logging.getLogger("aiokafka").addHandler(logging.NullHandler())  # Its errors reach us as exceptions.
+    try:
+        deixis()
+    except UserError as error:
+        sys.exit(f"deixis: {error}")

@@ -1,0 +1,108 @@
+"""Commands that run a trained model."""
+
+import gzip
+import itertools
+from pathlib import Path
+
+import click
+import msgspec
+
+from models import evaluation, examples, tables
+from models.bundle import Spec
+from models.errors import UserError
+from models.jsonl import in_chunks
+from models.references import spelling
+from stream.cli.common import json_option, load_model, model_option, print_json, print_lines, read_settings
+
+
+@click.command("try")
+@model_option
+@click.option(
+    "--item",
+    "-i",
+    "items",
+    metavar="TYPE:NAME",
+    multiple=True,
+    help="An item on the screen; repeat it in display order. TYPE is an item type, or a word for one.",
+)
+@click.option("--focus", type=click.IntRange(1), metavar="N", help="The position of the focused item.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as `predict` does.")
+@click.argument("words", nargs=-1, required=True)
+def try_request(
+    model: str | None, items: tuple[str, ...], focus: int | None, as_json: bool, words: tuple[str, ...]
+) -> None:
+    """Answer one request.
+
+    \b
+    deixis try "play the second one" -i movie:Dune -i movie:Alien
+    """
+    if focus and focus > len(items):
+        raise UserError(f"--focus is {focus}, but the screen has {len(items)} items")
+    served = load_model(model, read_settings())
+    screen = [_item(flag, n, n == focus, served.spec) for n, flag in enumerate(items, start=1)]
+    try:
+        request = msgspec.json.encode({"text": " ".join(words), "screen": screen})
+        (result,) = served.predict([msgspec.json.decode(request, type=examples.Query)])
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UserError(f"cannot take that request: {error}") from None
+    if as_json:
+        print_lines([result])
+        return
+    unsure = ", unsure" if result.confidence < served.spec.threshold else ""
+    rows = [["intent", f"{result.intent} ({result.confidence:.2f}{unsure})"]]
+    rows += [["slot", f"{slot.label} = {slot.value!r}"] for slot in result.slots]
+    meant = result.referent
+    rows.append(["referent", f"{meant.position}. {meant.name!r} ({meant.type})" if meant else "none"])
+    click.echo(tables.aligned(rows, left=2))
+
+
+def _item(flag: str, position: int, is_focused: bool, spec: Spec) -> dict[str, object]:
+    kind, colon, name = (part.strip() for part in flag.partition(":"))
+    if not colon or not kind:
+        raise UserError(f"--item takes TYPE:NAME, such as movie:Dune, not {flag!r}")
+    if kind not in spec.item_types:
+        types = spec.targets.nouns.get(spelling.readings(kind.casefold())[0], ())
+        if len(types) == 1:
+            kind = types[0]
+        else:
+            known = ", ".join(spec.item_types) or "none"
+            click.echo(f"deixis: the model was not trained on the type {kind!r}; it knows {known}", err=True)
+    return {"id": str(position), "type": kind, "name": name, "focused": is_focused}
+
+
+@click.command()
+@model_option
+@click.argument("file")
+def predict(model: str | None, file: str) -> None:
+    """Print one result for each example in FILE, in order."""
+    served = load_model(model, read_settings())
+    for chunk in in_chunks(examples.read(file, examples.Query)):
+        print_lines(served.predict(chunk))
+
+
+@click.command()
+@model_option
+@json_option
+@click.option("--mistakes", type=Path, metavar="FILE", help="Write the wrongly answered examples here.")
+@click.argument("file")
+def evaluate(model: str | None, as_json: bool, mistakes: Path | None, file: str) -> None:
+    """Score a model on the labelled examples in FILE."""
+    from models.readers import read_examples
+
+    labelled, served = read_examples(file), load_model(model, read_settings())
+    if mistakes and file != "-" and mistakes.exists() and mistakes.samefile(file):
+        raise UserError(f"--mistakes would overwrite {file}: name another file")
+    predictions = list(itertools.chain.from_iterable(map(served.predict, in_chunks(labelled))))
+    report = evaluation.evaluate(labelled, predictions)
+    if as_json:
+        print_json(report)
+    else:
+        click.echo(f"{tables.details(report['all'])}\n\n{tables.summary(report)}")
+    if mistakes:
+        wrong = list(evaluation.mistakes(labelled, predictions))
+        try:
+            lines = msgspec.json.Encoder().encode_lines(wrong)
+            mistakes.write_bytes(gzip.compress(lines) if mistakes.suffix == ".gz" else lines)
+        except OSError as error:
+            raise UserError(f"cannot write {mistakes}: {error.strerror}") from None
+        click.echo(f"wrote {len(wrong)} mistakes to {mistakes}", err=True)

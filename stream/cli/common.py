@@ -1,0 +1,34 @@
+"""What the commands share."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+import msgspec
+
+from models.model import Model
+from stream.settings import Settings
+
+model_option = click.option(
+    "--model", metavar="DIR", help="A model bundle. [default: DEIXIS_MODEL, or the starter model]"
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with figures from 0 to 1.")
+
+
+def read_settings() -> Settings:
+    return Settings.from_environment(os.environ)
+
+
+def load_model(model: str | None, settings: Settings) -> Model:
+    return Model.load(Path(model or settings.model), settings.device)
+
+
+def print_lines(values: Iterable[object]) -> None:
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(values))
+    sys.stdout.buffer.flush()
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))

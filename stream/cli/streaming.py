@@ -1,0 +1,61 @@
+"""Commands that deal in the worker's events and topics."""
+
+import sys
+import time
+
+import click
+
+from models.errors import UserError
+from stream import replay as replaying
+from stream.cli.common import load_model, model_option, print_lines, read_settings
+from stream.core.routing import Router
+
+
+@click.command()
+@model_option
+@click.option("--utterances", metavar="FILE", required=True, help="Events as on asr.utterances.")
+@click.option("--screens", metavar="FILE", help="Events as on screen.states.")
+def replay(model: str | None, utterances: str, screens: str | None) -> None:
+    """Join and answer events from files, as the worker would, with no broker.
+
+    A line that the worker would dead-letter is reported on standard error, and the exit status is 1.
+    """
+    if utterances == screens == "-":
+        raise UserError("only one of --utterances and --screens can be standard input")
+    settings = read_settings()
+    served = load_model(model, settings)
+    router = Router(settings.load_routes(), served.name, served.spec)
+    refused = 0
+
+    def refuse(message: str) -> None:
+        nonlocal refused
+        refused += 1
+        click.echo(f"deixis: {message}", err=True)
+
+    now_ms = time.time_ns() // 1_000_000
+    histories = replaying.read_histories(screens, now_ms, refuse) if screens else {}
+    heard = replaying.read_utterances(utterances, now_ms, refuse)
+    for events in replaying.replay(heard, histories, served, router, settings.screen_max_age_s * 1000):
+        print_lines(events)
+    sys.exit(1 if refused else 0)
+
+
+@click.group()
+def topics() -> None:
+    """Manage the Kafka topics."""
+
+
+@topics.command()
+@click.option("--partitions", type=click.IntRange(1, 10_000), default=4, show_default=True, metavar="N")
+@click.option("--replicas", type=click.IntRange(1, 100), metavar="N", help="[default: one a broker, up to 3]")
+def create(partitions: int, replicas: int | None) -> None:
+    """Create every topic that is missing. Safe to repeat."""
+    import asyncio
+
+    from stream.worker.topics import Topics, create_topics
+
+    settings = read_settings()
+    wanted = Topics(settings, settings.load_routes())
+    created = asyncio.run(create_topics(settings, wanted, partitions, replicas))
+    for name in wanted.every:
+        click.echo(f"{'created' if name in created else 'exists '} {name}")
