@@ -23,7 +23,7 @@ accuracy: .venv/dev.ok  ## Compares the worker with predict, then scores the def
 
 variants: .venv/dev.ok  ## The paper's table, on $(DATA)/sgd-screens.
 	$(BIN)/deixis compare --train $(DATA)/sgd-screens/train.jsonl.gz --test $(DATA)/sgd-screens/dev.jsonl.gz \
-		--vectors $(DATA)/vectors/en-300d-60k.bin.gz
+		--vectors $(DATA)/vectors/en-300d-60k.bin.gz --seeds 1
 
 starter: .venv/dev.ok  ## Rebuilds the starter model from $(DATA).
 	$(BIN)/python -m models.starter.build $(DATA)

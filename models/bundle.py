@@ -60,6 +60,10 @@ class Spec(Struct, frozen=True):
     reranking: Reranking | None = None
 
     @property
+    def sees_mentions(self) -> bool:
+        return self.variant == "match"
+
+    @property
     def classes(self) -> int:
         """The intents, and one more for nonsense if none of them is OutOfScope."""
         return len(self.intents) + (OUT_OF_SCOPE not in self.intents)

@@ -31,6 +31,7 @@ class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     referent: str | UnsetType | None = UNSET  # An item's id; None for no item; unset where unknown.
     contextual: bool | None = None  # Whether the context was present and relevant.
     dialogue: str | int | None = None
+    id: object = None  # The user's own, to find a mistake again by.
 
     def __post_init__(self) -> None:
         spans = sorted((slot.start, slot.end) for slot in self.slots or ())

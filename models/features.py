@@ -95,7 +95,7 @@ def _unknown(token: str) -> int:
 class Featurizer:
     def __init__(self, spec: Spec) -> None:
         self.find = Finder(spec.targets.nouns)
-        self._nouns, self._marks_mentions = spec.targets.nouns, spec.variant == "match"
+        self._nouns, self._marks_mentions = spec.targets.nouns, spec.sees_mentions
         self._word_ids = {word: index for index, word in enumerate(spec.words)}
         self._pieces = Memo(self._pack, 100_000, 32)  # For each piece of text between spaces.
         self._type_ids = {name: index for index, name in enumerate(spec.item_types, start=1)}
@@ -140,7 +140,7 @@ class Featurizer:
 
     def _encode(self, texts: Sequence[str]) -> tuple[Ragged, triage.Tokens]:
         packed = list(map(b"".join, map(map, repeat(self._pieces.__getitem__), map(str.split, texts))))
-        tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 1 + len(triage.COLUMNS))
+        tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 1 + triage.COLUMNS)
         lengths = np.fromiter(map(len, packed), np.int32, len(packed)) // (tokens.shape[1] * tokens.itemsize)
         return Ragged.from_lengths(tokens[:, 0], lengths), triage.Tokens(tokens[:, 1:], lengths)
 

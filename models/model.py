@@ -74,7 +74,7 @@ class Model:
         if not (screen := request.screen):
             return None
         targets = self.spec.targets
-        if self.spec.variant == "match" and pointing is not None:
+        if self.spec.sees_mentions and pointing is not None:
             meant = choice.by_score(mentions, pointing)
         else:
             meant = choice.by_rule(self._featurize.find(request.text, screen), request.text, slots, targets)

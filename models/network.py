@@ -68,7 +68,7 @@ class NGrams(nn.Module):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.sees_keys, self.sees_marks = spec.variant in screen_encoders.BY_VARIANT, spec.variant == "match"
+        self.sees_keys, self.sees_marks = spec.variant in screen_encoders.BY_VARIANT, spec.sees_mentions
         rows = {"words": len(spec.words), "pairs": spec.widths.pairs + 1}
         rows |= {"marks": marking.count(spec)} if self.sees_marks else {}
         for name, size in rows.items():
@@ -118,7 +118,7 @@ class Network(nn.Module):
         widths, encoder = spec.widths, screen_encoders.BY_VARIANT.get(spec.variant)
         self.intents = len(spec.intents)
         self.embed = embed
-        self.marks = MarkTable(spec) if spec.variant == "match" else None
+        self.marks = MarkTable(spec) if spec.sees_mentions else None
         self.screen = encoder(spec) if encoder else None
         self.lstm = PeepholeBiLSTM(widths.word + (widths.context if encoder else 0), widths.hidden)
         self.intent_head = nn.Linear(2 * widths.hidden, spec.classes)

@@ -58,8 +58,16 @@ def test_compare_prints_a_row_for_each_variant(generated, tmp_path):
     assert "macro F1" in result.stdout
 
 
+def test_mistakes_never_overwrite_the_examples(tmp_path):
+    for name, line in [("seq.in", "play dune"), ("seq.out", "O O"), ("label", "play")]:
+        (tmp_path / name).write_text(line)
+    result = deixis("evaluate", tmp_path, "--mistakes", tmp_path / "label")
+    assert "would overwrite" in result.stderr
+    assert (tmp_path / "label").read_text() == "play"
+
+
 def test_try_takes_its_screen_from_flags():
-    items = "-i", "book:Dune: Messiah", "--item", "Onscreen_Movie:Heat", "-i", "Film:Alien"
+    items = "-i", "book:Dune: Messiah", "--item", "Onscreen_Movie:Heat", "-i", "Movies:Alien"
     shown = deixis("try", "play", "the second movie", *items).stdout
     assert "PlayAction<Movie>" in shown
     assert "3. 'Alien'" in shown

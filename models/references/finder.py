@@ -9,14 +9,16 @@ from models.references.mentions import NAMING, Kind, Mention
 from models.references.positions import Nouns
 from models.schema import Item
 
-SEARCHED_TOKENS = 128  # Of a request. This bounds the work for one that is long and has a full screen.
+# These bound the work for a request that is long, or that shares a word with very many aliases.
+SEARCHED_TOKENS, SEARCHED_TITLES = 128, 600
 
 
 Titles = Sequence[tuple[int, str]]  # Names and aliases, each with its item's index.
 
 
 def titles_of(screen: Sequence[Item]) -> Titles:
-    return [(n, title) for n, item in enumerate(screen) for title in (item.name, *(item.aliases or ()))]
+    aliases = [(n, alias) for n, item in enumerate(screen) for alias in item.aliases or ()]
+    return [*enumerate(item.name for item in screen), *aliases]
 
 
 def _spellings(piece: str) -> str:
@@ -44,7 +46,11 @@ class Finder:
             if titles and (named := _named(titles, roles, words)):
                 found = _without_overlaps(found + named, words)
             self._refine(found, roles, words, screen)
-        if not found and roles and (focused := tuple([n for n, item in enumerate(screen) if item.focused])):
+        if (
+            not found
+            and 0 < len(roles) < SEARCHED_TOKENS
+            and (focused := tuple([n for n, item in enumerate(screen) if item.focused]))
+        ):
             return [Mention(0, 0, Kind.FOCUS, focused)]
         return found
 
@@ -58,10 +64,8 @@ class Finder:
             if kind in NAMING and len(items) > 1:
                 before = found[at - 1] if at else None
                 if before and before.kind is Kind.ORDINAL and before.last == first - 1:  # "the second rocky"
-                    is_last = positions.is_last(roles[before.last])
-                    items = (
-                        items[-1:] if is_last else positions.nth(positions.value(words[before.last]), items)
-                    )
+                    said = slice(before.first, first)
+                    items = positions.ranked("".join(words[said]), roles[said], items, screen)
                     found[at - 1] = before._replace(items=items)
                 else:  # "the dune book"
                     types = {item_type for word in words for item_type in self._nouns.get(word, ())}
@@ -76,7 +80,7 @@ def _named(titles: Titles, roles: str, words: list[str]) -> list[Mention]:
     spelled, heard = names.Joined(words), names.Joined(list(map(names.sounds.__getitem__, words)), merge=True)
     after_the = [False, *(role == positions.THE for role in roles)]
     best: dict[names.Span, tuple[tuple[int, int], Kind, set[int]]] = {}
-    for index, name in titles:
+    for index, name in titles[:SEARCHED_TITLES]:
         for span, kind, letters in names.matches(name, spelled, heard, after_the):
             # Whole names tie, as do parts of which as much was said.
             fit = (-kind, 0) if kind < Kind.MOST_OF_NAME else (-Kind.MOST_OF_NAME, letters)

@@ -20,9 +20,12 @@ _TELLING_SOUND = 4  # Letters. Shorter sounds are shared by too many words to id
 _SOUNDS_A_SLIP = 6  # A name may be misheard by one sound in so many,
 _MOST_SLIPS = 2  # up to this.
 FUNCTION_WORDS = frozenset(
-    "a an i it its is are was be am of to in on at for from by with or but as so if my me you your we us our "
-    "he she his her they them this that there what do can will would not no up s t d m ll re ve one".split()
+    "the and a an i it its is are was be am of to in on at for from by with or but as so if my me you your "
+    "we us our he she his her they them this that there what do can will would not no up one "
+    "s t d m ll re ve".split()
 )
+
+_DIVISIONS = ("pt", "vol", "ch", "ep")  # As `spelling` has "part" and the like.
 
 Span = tuple[int, int]  # First and last token.
 
@@ -64,6 +67,7 @@ class _Name(NamedTuple):
     sound: str
     parts: set[str]  # Each way to say one word, or two neighbours as one.
     part_sounds: set[str]
+    before_number: set[str]  # The "story" of Toy Story 3.
     begins_with_the: bool
 
 
@@ -81,13 +85,18 @@ def _study(name: str) -> _Name:
         sound=Joined(heard, merge=True).text,
         parts=parts - {""},
         part_sounds={sound for sound in heard if len(sound) >= _TELLING_SOUND},
+        before_number={
+            word
+            for word, after in pairwise(w for w in words if w not in _DIVISIONS)
+            if after in numbers.CARDINALS
+        },
         begins_with_the=name[:4].casefold() == "the ",
     )
 
 
 _readings = Memo(lambda piece: list(map(spelling.readings, tokenizer.tokens(piece))), 50_000, 32)
 sounds = Memo(spelling.sound, 50_000, 32)
-_names = Memo(_study, 5_000, NAME_LENGTH)
+_names = Memo(_study, 2_000, NAME_LENGTH)
 
 
 def matches(name: str, spelled: Joined, heard: Joined, after_the: Sequence[bool]) -> list[Match]:
@@ -126,6 +135,13 @@ def _alike(sound: str, words: Sequence[str], heard: Joined) -> list[Span]:
     return []
 
 
+def _is_of_another_number(name: _Name, words: Sequence[str], last: int) -> bool:
+    """Whether a run that ends at `last` goes on to a number where the name has a different one."""
+    before = next((word for word in words[last::-1] if word and word not in _DIVISIONS), "")
+    after = next((word for word in words[last + 1 :] if word and word not in _DIVISIONS), "")
+    return before in name.before_number and after in numbers.CARDINALS and after not in (*name.parts, "one")
+
+
 def _parts(name: _Name, spelled: Joined, heard: Joined) -> list[Match]:
     """Each run of the name's words, without function words at its ends."""
     spans = [span for part in name.parts if part in spelled.text for span in spelled.find(part)]
@@ -139,6 +155,8 @@ def _parts(name: _Name, spelled: Joined, heard: Joined) -> list[Match]:
     found, letters = [], 0
     for run in runs:
         if telling := [index for index in run if words[index] not in FUNCTION_WORDS]:
+            if _is_of_another_number(name, words, run[-1]):
+                return []
             found.append((telling[0], telling[-1]))
             letters += sum(len(words[index]) for index in run)
     kind = Kind.MOST_OF_NAME if 2 * letters >= len(name.wholes[0]) else Kind.PART_OF_NAME

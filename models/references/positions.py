@@ -23,9 +23,11 @@ _WORDS = {
     "z": " ".join(_MISHEARD.keys() - {"to"}),
     "t": " ".join(numbers.TENS),
     "h": "hundred",
+    "y": "thousand thousandth million millionth 000",
     "o": "forth",
     "p": "top topmost left leftmost",
-    "l": "last final bottom bottommost end right rightmost",
+    "l": "last final bottom bottommost end rightmost",
+    "g": "right",  # A position only in "the right" and "from right".
     "q": "penultimate",
     "m": "middle center centre",
     "x": "next",
@@ -42,13 +44,13 @@ _WORDS = {
 }
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
 # Every phrase has one of the first, or is a pronoun.
-COUNTING_ROLES, POINTING_ROLES = frozenset("c1thoplqmxvnrk"), frozenset("di")
-_ORDINAL, _CARDINAL = "(?:t_?|[c1]h_?)?o", "(?:[c1]h(?:_?t?[c1])?|t_?[c1]|[c1th])"
+COUNTING_ROLES, POINTING_ROLES = frozenset("c1thoplgqmxvnrk"), frozenset("di")
+_ORDINAL, _CARDINAL = "(?:t_?|[c1]h_?)?o", "(?:[c1]h(?:_?t?[c1])?|t_?[c1]|[c1]t[c1]?|[c1th])(?:_?y)?"
 _PHRASE = re.compile(
     rf"""
     (?: (?P<back>{_ORDINAL}|x)(?P<back_noun>[1rk])?_?[f2]_?e?l | (?P<short>o)_?l | (?P<before>1)be?l
       | (?P<count>{_CARDINAL})fe?l | lu(?P<but>{_CARDINAL})
-      | (?P<rank>{_ORDINAL}|[plqmxv])
+      | (?P<rank>{_ORDINAL}|[plqmxv]|(?<=1)[ab](?=_*$))
     )(?P<tail>_?(?P<noun>[1rk.]))?(?:fe?p)?
     | (?P<counted>k)?(?P<label>r?n_?|r)(?P<number>{_CARDINAL}|[2z])
     | (?P<numbered>k)(?P<index>{_CARDINAL})(?<!1)
@@ -71,7 +73,7 @@ _COUNTS = {
     "one": (Kind.NUMBER, 1, 0),  # Only in a request as short as "play one".
 }
 _VALUES = numbers.CARDINALS | numbers.ORDINALS | _MISHEARD | {"forth": 4, "next": 2}
-_RELATIVE = re.compile(r"[1rk]\.{0,3}(?P<way>[ab])e?$")
+_RELATIVE = re.compile(r"[1rk][.gdx]{0,3}(?P<way>[ab])e?$")
 _TYPE_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+")
 
 
@@ -91,10 +93,6 @@ def type_noun(item_type: str) -> str:
     return "".join(_TYPE_WORD.findall(item_type)[-1:]).casefold()
 
 
-def is_last(role: str) -> bool:
-    return role == "l"
-
-
 class Phrase(NamedTuple):
     first: int
     last: int
@@ -106,7 +104,7 @@ class Phrase(NamedTuple):
 
 def _parse(roles: str) -> tuple[Phrase, ...]:
     found = []
-    for match in _PHRASE.finditer(roles):
+    for match in _PHRASE.finditer(roles.replace("eg", "el").replace("fg", "fl")):
         starts = {name: match.start(name) for name, said in match.groupdict().items() if said}
         part = next((name for name in ("rank", *_COUNTS) if name in starts), "")
         noun = next((starts[name] for name in _NOUN_PARTS if name in starts), None)
@@ -135,7 +133,7 @@ def resolve(
     said = "".join(words[tokens])
     if part == "rank":
         kind = Kind.ORDINAL if noun is None else Kind.POSITION
-        return Mention(first, last, kind, _ranked(said, roles[tokens], among, screen))
+        return Mention(first, last, kind, ranked(said, roles[tokens], among, screen))
     kind, way, skipped = _COUNTS[part]
     return Mention(first, last, kind, nth(value(said) + skipped, among[::way]))
 
@@ -149,12 +147,13 @@ def nth(n: int, among: Sequence[int]) -> tuple[int, ...]:
     return tuple(among[n - 1 : n]) if n > 0 else ()
 
 
-def _ranked(word: str, role: str, among: Sequence[int], screen: Sequence[Item]) -> tuple[int, ...]:
-    if role in ("x", "v"):  # Next and previous count from the focus.
+def ranked(word: str, role: str, among: Sequence[int], screen: Sequence[Item]) -> tuple[int, ...]:
+    if role in ("x", "v", "a", "b"):  # "Next" and "the one above" count from the focus.
         focus = next((n for n, index in enumerate(among, start=1) if screen[index].focused), None)
-        return nth(focus + (1 if role == "x" else -1), among) if focus else ()
+        return nth(focus + (1 if role in ("x", "a") else -1), among) if focus else ()
     middle = (len(among) + 1) // 2 if len(among) % 2 else 0
-    return nth({"p": 1, "l": len(among), "q": len(among) - 1, "m": middle}.get(role, value(word)), among)
+    fixed = {"p": 1, "l": len(among), "g": len(among), "q": len(among) - 1, "m": middle}
+    return nth(fixed.get(role, value(word)), among)
 
 
 def step(roles_before: str) -> int:

@@ -1,6 +1,7 @@
 """One spelling, and one rough sound, for the many ways that a recogniser writes a word."""
 
 import re
+from itertools import islice
 
 from models import tokenizer
 from models.references import numbers
@@ -38,7 +39,8 @@ _READINGS = {
     "%": ["percent"],
     ".": ["", "point", "dot"],
 }
-_PARTS = re.compile(r"([0-9]{1,3})(?:st|nd|rd|th)$|([0-9]+)|([^0-9']+)")
+_MOST_VARIED = 8
+_PARTS = re.compile(r"([0-9]{1,3})(?:st|nd|rd|th)$|([0-9]+)|([^0-9'\s]+)")
 _SAID_AS = {"one": "won", "two": "too", "eye": "i", "u": "you", "r": "are", "c": "see", "b": "be"}
 _SOUND_RULES = [
     (re.compile(pattern), sound)
@@ -78,10 +80,11 @@ def combinations(parts: list[list[str]]) -> list[str]:
     usual = [part[0] for part in parts]
     if sum(map(len, parts)) == len(parts):
         return ["".join(usual)]
-    varied = [
+    varied = (
         [*usual[:index], other, *usual[index + 1 :]] for index, part in enumerate(parts) for other in part[1:]
-    ]
-    return list(dict.fromkeys(map("".join, [usual, *varied, [part[:2][-1] for part in parts]])))
+    )
+    some = [usual, *islice(varied, _MOST_VARIED), [part[:2][-1] for part in parts]]
+    return list(dict.fromkeys(map("".join, some)))
 
 
 def sound(spelling: str) -> str:

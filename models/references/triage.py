@@ -16,8 +16,9 @@ from models.references import names, positions, spelling
 Ints = NDArray[np.int32]
 Wide = NDArray[np.int64]
 
-COLUMNS = _FLAGS, _LETTERS, _CONSONANTS, _SOUND, _HEAD, _TAIL = range(6)
-_SAID, _TELLING, _COUNTS, _POINTS = 1, 2, 4, 8  # Flags.
+COLUMNS = 6  # Flags, then hashes of the letters, the consonants, the sounds, the first sounds and the last.
+_FLAGS = 0
+_SAID, _TELLING, _COUNTS, _POINTS, _ONE_LETTER = 1, 2, 4, 8, 16
 _END = 5  # How many sounds at each end of a word are hashed. A slip spoils only one end.
 _FEWEST_SOUNDS, _FEWEST_CONSONANTS = 3, 4  # Fewer are shared by too many words.
 _COUNT_BITS, _KEY_BITS = 5, 28
@@ -35,6 +36,7 @@ def hashes(token: str, nouns: positions.Nouns) -> list[int]:
     sound, role = spelling.sound(word), positions.role(token, word, nouns)
     flags = _SAID * bool(word) + _TELLING * bool(word and word not in names.FUNCTION_WORDS)
     flags += _COUNTS * (role in positions.COUNTING_ROLES) + _POINTS * (role in positions.POINTING_ROLES)
+    flags += _ONE_LETTER * (len(word) == 1)
     consonants = sound.replace("a", "")
     return [
         flags,
@@ -104,5 +106,10 @@ def _keys(texts: Tokens, is_title: bool) -> tuple[Wide, Wide]:
         keys *= telling[:-2] | ~has_telling[text]
     else:
         keys = np.vstack([keys, (two + letters[2:]) * (joins[:-1] & joins[1:])])
+    # A run of single letters, as in S.W.A.T., adds up to one word.
+    is_letter = flags & _ONE_LETTER > 0
+    if len(spelled := np.flatnonzero(is_letter[:-2] & is_letter[1:-1] & joins[:-1])):
+        firsts = np.flatnonzero(np.diff(spelled, prepend=-2) > 1)
+        keys[1, spelled[firsts]] = letters[spelled[firsts]] + np.add.reduceat(letters[spelled + 1], firsts)
     kinds, tokens = np.nonzero(keys)
     return text[tokens], keys[kinds, tokens].astype(np.int64) % 2**_KEY_BITS

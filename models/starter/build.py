@@ -22,10 +22,10 @@ from models.training.trainer import train
 from models.training.vectors import load_vectors
 
 SEED = 0
-ABOUT_ITEMS = 70_000
-EVERYDAY = 4_000
+ABOUT_ITEMS = 90_000
+EVERYDAY = 9_000
 WORD_SALAD = 800
-RECIPE = Recipe(variant="match", seed=SEED, most_steps=10_000, pretrained_words=40_000)
+RECIPE = Recipe(variant="match", seed=SEED, most_steps=13_000, nonsense=0.012, pretrained_words=35_000)
 _TITLES = ("CreativeWork.name", "Movie.name", "MusicWork.name", "Book.name")
 
 
@@ -34,7 +34,7 @@ def training_examples(data: Path) -> list[Example]:
     public = everyday_requests(data)
     titles = {e.text[s.start : s.end] for e in public for s in e.slots or () if s.label in _TITLES}
     generator = Generator(sorted(titles), SEED)
-    examples = [_casual(example, generator) if dice.chance(0.4) else example for example in public]
+    examples = [generator.distracted(_casual(e, generator) if dice.chance(0.4) else e, 0.1) for e in public]
     examples += [generator.example() for _ in range(ABOUT_ITEMS)]
     examples += [generator.everyday() for _ in range(EVERYDAY)]
     words = sorted({word for example in public for word in example.text.split()})

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from models.examples import Example
+from models.schema import OUT_OF_SCOPE
 from models.starter import phrases
 from models.starter.meanings import THING, Meaning, Meanings
 from models.starter.screens import Screens, Type
 from models.starter.wording import Dice, Piece, load, pieces, sentence
 
-_PLAY, _CHOOSE = "PlayAction", "ChooseAction"
+_PLAY, _CHOOSE, _DENY = "PlayAction", "ChooseAction", "DenyAction<Dialogue>"
 _MEDIA_OF_VERB = {"watching": ("Movie", "Video"), "listening": ("Book", "MusicWork"), "reading": ("Book",)}
 
 
@@ -25,9 +28,23 @@ class Generator:
         return self._request(*self._meanings.draw())
 
     def everyday(self) -> Example:
-        intent, pattern = self._dice.choice(list(self._wordings["everyday"].items()))
+        patterns = self._wordings["everyday"]
+        intent = OUT_OF_SCOPE if self._dice.chance(0.2) else self._dice.choice(list(patterns))
+        pattern = patterns[intent]
         text, slots = sentence(self.casual(pieces(self._dice.pick(pattern)), "please|now|thanks|for me"))
-        return Example(text, intent=intent, slots=slots)
+        return self.distracted(Example(text, intent=intent, slots=slots), 0.4)
+
+    def distracted(self, example: Example, chance: float) -> Example:
+        """Sometimes under a screen whose titles happen to hold its words, as Up and It do "turn it up"."""
+        dice, words = self._dice, example.text.split()
+        if not dice.chance(chance) or example.intent.startswith(_PLAY):
+            return example
+        screen, _ = self._screens.screen(dice.choice(self._screens.types))
+        for at in dice.sample(range(len(screen)), min(len(screen), dice.randint(1, 2))):
+            word = dice.choice(words)
+            is_whole = len(words) > 1 and dice.chance(0.6)
+            screen[at] = replace(screen[at], name=word if is_whole else f"{word} {self._screens.title()}")
+        return replace(example, screen=tuple(screen), referent=None, contextual=False)
 
     def casual(self, said: list[Piece], closers: str) -> list[Piece]:
         """With what people put before, within and after a request."""
@@ -57,6 +74,17 @@ class Generator:
             frame = "@" if meaning.can_be_bare and dice.chance(0.2) else dice.pick(frames["choose"])
             if meaning.contextual is False:  # "I want Dune" with no Dune showing could be anything.
                 frame = dice.pick("(select|choose|pick|open) @")
+        if meaning.phrase and verbs and dice.chance(0.03):
+            text = (
+                dice.pick(frames["refuse"])
+                .replace("$", dice.pick(verbs))
+                .replace("@", sentence(meaning.phrase)[0])
+            )
+            return Example(
+                text, tuple(meaning.screen), intent=_DENY, slots=(), referent=None, contextual=False
+            )
+        if meaning.phrase and verbs and dice.chance(0.07):
+            frame = dice.pick(frames["chatty"])
         before, after = frame.replace("$", dice.pick(verbs)).split("@")
         said = [*self._disfluent(before.split(), meaning), *after.split()]
         text, slots = sentence(map(self._misheard, self.casual(said, closers)))
@@ -75,7 +103,7 @@ class Generator:
         dice, phrase = self._dice, meaning.phrase
         if dice.chance(0.04):  # A stammer.
             return [*before, *dice.choice([before[-1:], before, ["the"]]), *phrase]
-        if not phrase or not meaning.screen or meaning.contextual is False or dice.chance(0.88):
+        if not phrase or not meaning.screen or meaning.contextual is False or dice.chance(0.86):
             return [*before, *phrase]
         n = dice.randrange(len(meaning.screen))
         if n == meaning.item:
@@ -91,10 +119,10 @@ class Generator:
             [*before, wrong, correction, *phrase],
             [*before, wrong.removesuffix(" one"), correction, *phrase],
             [*before, wrong, correction, *before[-1:], *phrase],
-            [*before, *phrase, dice.pick("not|not|instead of|rather than"), wrong],
-            [dice.pick("not|no not"), wrong, *before, *phrase],
+            [*before, *phrase, dice.pick("not|not|instead of|rather than|i don't want|and not"), wrong],
+            [dice.pick(self._frames["set_aside"]), wrong, dice.pick("|,|and|just"), *before, *phrase],
         ]
-        return dice.choices(forms, [5, 2, 2, 1, 1])[0]
+        return dice.choices(forms, [5, 2, 2, 1.5, 2])[0]
 
     def _misheard(self, piece: Piece) -> Piece:
         slips = self._wordings["misheard"].get(piece if isinstance(piece, str) else piece[1])

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from models.references.finder import Finder
 from models.references.mentions import NAMING
+from models.references.numbers import ordinal
 from models.schema import Item
 from models.starter import phrases
 from models.starter.screens import Screens, Type
 from models.starter.wording import Dice, Piece, load, options
+from models.tokenizer import tokens
 
 THING = "Thing"
 _TELLING_VERBS = {"Movie": "watch", "Book": "read"}
@@ -31,15 +33,18 @@ class Meaning(NamedTuple):
 class Meanings:
     def __init__(self, screens: Screens, dice: Dice) -> None:
         self._screens, self._dice, self._types = screens, dice, screens.types
-        self._find = Finder({noun: [kind.item_type] for kind in self._types for noun in options(kind.nouns)})
+        nouns = {noun for kind in self._types for noun in options(kind.nouns)}
+        self._nouns = {noun: [k.item_type for k in self._types if noun in options(k.nouns)] for noun in nouns}
+        self._find = Finder(self._nouns)
         self._shares: dict[Callable[[Type], Meaning | None], int] = {
             self._by_position: 24,
             self._past_the_end: 3,
             self._by_name: 34,
             self._by_pronoun: 7,
             self._unsettled: 5,
-            self._of_a_new_type: 3,
-            self._off_screen: 26,
+            self._of_a_new_type: 6,
+            self._off_screen: 24,
+            self._near_miss: 8,
             self._same_name_other_type: 4,
         }
 
@@ -54,17 +59,23 @@ class Meanings:
         dice = self._dice
         screen, item = self._screens.screen(kind, mixed := dice.chance(0.3))
         noun = self._noun(kind, 0.6 if mixed else 0.25)
-        among = [n for n, each in enumerate(screen) if not noun or each.type == kind.item_type]
+        among = [n for n, each in enumerate(screen) if not noun or each.type in self._nouns[noun]]
         phrase = phrases.position(dice, among.index(item) + 1, len(among), kind.entity, noun)
         if item and not noun and dice.chance(0.04):
             before = self._screens.spoken(screen[item - 1].name)
-            phrase = ["the", (f"{kind.entity}.reference", "one"), dice.pick("after|below|under"), before]
+            phrase = [
+                "the",
+                (f"{kind.entity}.reference", "one"),
+                dice.pick("(|right|just) (after|below|under)"),
+                before,
+            ]
         return Meaning(phrase, screen, item, kind.entity)
 
     def _past_the_end(self, kind: Type) -> Meaning:
-        dice, noun = self._dice, self._noun(kind, 0.25)
+        dice, noun = self._dice, self._own_noun(kind, 0.25)
         has_none = bool(noun) and dice.chance(0.4)  # Of that type.
-        shown = dice.choice([other for other in self._types if other is not kind]) if has_none else kind
+        others = [other for other in self._types if noun and other.item_type not in self._nouns[noun]]
+        shown = dice.choice(others) if has_none else kind
         screen, _ = self._screens.screen(shown)
         n = dice.randint(1, 5) + (0 if has_none else len(screen))
         return Meaning(phrases.position(dice, n, 0, kind.entity, noun), screen, None, kind.entity)
@@ -98,9 +109,11 @@ class Meanings:
             return Meaning(
                 phrase, screen, alike[0] if len(alike) == 1 else UNSET, kind.entity, len(phrase) > 1
             )
-        if item and dice.chance(0.08):
+        if item and dice.chance(0.12):
             screen[item - 1] = replace(screen[item - 1], focused=True)
-            phrase = ["the", ("Ordinal.value", "next"), (f"{kind.entity}.reference", "one")]
+            one = (f"{kind.entity}.reference", "one")
+            after: list[Piece] = ["the", one, dice.pick("(below|after) (|this|that|this one|it)")]
+            phrase = after if dice.chance(0.5) else ["the", ("Ordinal.value", "next"), one]
             return Meaning(phrase, screen, item, kind.entity, can_be_bare=False)
         screen[item] = replace(screen[item], focused=len(screen) > 1 or dice.chance(0.3))
         if screen[item].focused and dice.chance(0.06):
@@ -109,7 +122,7 @@ class Meanings:
 
     def _unsettled(self, kind: Type) -> Meaning:
         """A position or a pronoun with no screen, or with one that has nothing to play."""
-        dice, noun, n = self._dice, self._noun(kind, 0.15), self._dice.randint(1, 6)
+        dice, noun, n = self._dice, self._own_noun(kind, 0.15), self._dice.randint(1, 6)
         entity = kind.entity if noun else THING
         position = phrases.position(dice, n, dice.randint(n, n + 4), entity, noun)
         phrase = position if dice.chance(0.75) else phrases.pronoun(dice, entity, noun)
@@ -120,24 +133,23 @@ class Meanings:
     def _of_a_new_type(self, kind: Type) -> Meaning | None:
         """Each such screen has a type of its own, which training therefore never learns."""
         meaning = self._dice.choice([self._by_position, self._by_name, self._by_pronoun])(kind)
-        if not meaning or any(p[0] == f"{kind.entity}.type" for p in meaning.phrase if isinstance(p, tuple)):
+        if not meaning or len({item.type for item in meaning.screen}) > 1:
             return None
-        phrase = [
-            p if isinstance(p, str) else (p[0].replace(kind.entity, THING), p[1]) for p in meaning.phrase
-        ]
-        item_type = f"Onscreen_{self._dice.getrandbits(40)}"
+        noun = self._dice.pick(load("wordings.toml")["names"]["other_nouns"])
+
+        def untyped(label: str, words: str) -> Piece:
+            return label.replace(kind.entity, THING), noun if label.endswith(".type") else words
+
+        item_type = f"Onscreen_{self._dice.getrandbits(40)}_{self._dice.choice([noun, 'Card'])}"
+        phrase = [piece if isinstance(piece, str) else untyped(*piece) for piece in meaning.phrase]
         screen = [replace(item, type=item_type) for item in meaning.screen]
         return meaning._replace(phrase=phrase, screen=screen, entity=THING)
 
     def _off_screen(self, kind: Type) -> Meaning | None:
         """A name that is not showing takes its likeliest type, whatever is."""
         dice, screens = self._dice, self._screens
-        screen, item = screens.screen(dice.choice([kind, *self._types]), dice.chance(0.15))
+        screen, _ = screens.screen(dice.choice([kind, *self._types]), dice.chance(0.15))
         verbs, label = None, f"{kind.entity}.name"
-        if screen[item].type == kind.item_type and dice.chance(0.25):  # Another of the same series.
-            rest = dice.pick("(four|five|6|seven)|(and the|of the|in) @|@").replace("@", screens.title())
-            said = screens.spoken(" ".join([*screen[item].name.split()[:2], rest]))
-            return Meaning(self._name(kind, said), screen, None, kind.entity, can_be_bare=False)
         if kind.entity == "MusicWork" and dice.chance(0.2):
             name = dice.pick(load("wordings.toml")["names"]["artists"])
             verbs, label = "play|play|put on|listen to", "Person.name"
@@ -155,14 +167,36 @@ class Meanings:
         phrase: list[Piece] = [(label, said)] if verbs else self._name(kind, said)
         return Meaning(phrase, screen, None, kind.entity, can_be_bare=False, contextual=False, verbs=verbs)
 
+    def _near_miss(self, kind: Type) -> Meaning | None:
+        """A name that shares words with one on screen, but has a word or a number of its own."""
+        dice, screens = self._dice, self._screens
+        screen, item = screens.screen(kind)
+        words = screen[item].name.split()[:4]
+        if dice.chance(0.45):  # Another of the series.
+            stem, part = " ".join(words[:3]), dice.pick("|||part|volume")
+            shown, wanted = dice.sample(range(2, 8), 2)
+            screen[item] = replace(screen[item], name=dice.choice([stem, stem, f"{stem} {part} {shown}"]))
+            name = f"{stem} {part} {wanted}" if dice.chance(0.8) else f"{stem} the {ordinal(wanted)}"
+        elif len(words) > 1 and dice.chance(0.75):
+            words[dice.choice([0, -1])] = other = max(screens.name(kind).split(), key=len)
+            name = " ".join(words) if len(other) > 3 else screen[item].name
+        else:
+            name = f"{' '.join(words[:2])} {dice.pick('and the|of the|in|')} {screens.title()}"
+        said = screens.spoken(name)
+        sizes = [m.last - m.first + 1 for m in self._find(said, screen) if m.kind in NAMING]
+        if not sizes or max(sizes) >= len(tokens(said.casefold().removeprefix("the "))):
+            return None  # It shares nothing, or is on screen after all.
+        phrase: list[Piece] = self._name(kind, said) if dice.chance(0.4) else [(f"{kind.entity}.name", said)]
+        return Meaning(phrase, screen, None, kind.entity, can_be_bare=False)
+
     def _same_name_other_type(self, kind: Type) -> Meaning | None:
         """The book is showing, and perhaps the film too; the words ask for the film."""
         dice, other = self._dice, self._dice.choice(self._types[:3])
-        if not kind.verbs or other is kind:
+        if not kind.verbs or other is kind or not (called := self._own_noun(kind, 1)):
             return None
         screen, item = self._screens.screen(other)
         named = (f"{kind.entity}.name", self._screens.spoken(screen[item].name))
-        noun = (f"{kind.entity}.type", dice.pick(kind.nouns))
+        noun = (f"{kind.entity}.type", called)
         twin = dice.randint(0, len(screen)) if dice.chance(0.6) else None
         if twin is not None:
             screen.insert(twin, Item("twin", kind.item_type, screen[item].name))
@@ -178,3 +212,8 @@ class Meanings:
 
     def _noun(self, kind: Type, chance: float) -> str | None:
         return self._dice.pick(kind.nouns) if self._dice.chance(chance) else None
+
+    def _own_noun(self, kind: Type, chance: float) -> str | None:
+        """One that gives the type away with no screen to help."""
+        noun = self._noun(kind, chance)
+        return noun if noun and noun != "show" and self._nouns[noun][0] == kind.item_type else None

@@ -17,14 +17,18 @@ from models.tagging import UNLABELLED
 from models.training.dataset import Labelled
 
 _USUAL_TRUST = (0.6, 0.7)  # In the BiLSTM and in the n-grams. A small dev set cannot move far from these.
-_STIFFNESS = 10.0
+_STIFFNESS = (10.0, 10.0, 1.0)
 # Or one confident mistake in a small dev set would refuse nearly everything, and none would refuse nothing.
 _THRESHOLDS = (0.35, 0.5)
 _GRID = [n / 10 for n in range(11)]
 
 
-def calibrate(network: Network, dev: Iterable[Labelled]) -> None:
-    """Scales the logits of the BiLSTM and of the n-grams to make dev's intents likeliest."""
+def calibrate(network: Network, dev: Iterable[Labelled], nonsense_class: int) -> None:
+    """Scales the logits of the BiLSTM and of the n-grams to make dev's intents likeliest.
+
+    Real out-of-scope requests are harder to spot than generated ones, so where dev has any, their class is
+    shifted too.
+    """
     logits, intents = [], []
     with torch.no_grad():
         for batch in dev:
@@ -32,20 +36,23 @@ def calibrate(network: Network, dev: Iterable[Labelled]) -> None:
             _, summary = network.lstm(*network.inputs(words, marks, types, names), lengths)
             logits.append(torch.stack([network.intent_head(summary), network.ngrams(words, marks, types)], 2))
             intents.append(torch.from_numpy(batch.intents).long())
-    both, wanted, usual = torch.cat(logits), torch.cat(intents), torch.tensor(_USUAL_TRUST).log()
-    log_trust = usual.clone().requires_grad_()
+    both, wanted = torch.cat(logits), torch.cat(intents)
+    shifted = (torch.arange(both.shape[1]) == nonsense_class) * (wanted == nonsense_class).any()
+    usual = torch.tensor([*_USUAL_TRUST, 1]).log()
+    fitted = usual.clone().requires_grad_()  # The logarithms of the two trusts, and the shift.
 
     def loss() -> Tensor:
-        total = cross_entropy(both @ log_trust.exp(), wanted, reduction="sum")
-        total = total + _STIFFNESS * (log_trust - usual).square().sum()
-        (log_trust.grad,) = torch.autograd.grad(total, log_trust)
+        total = cross_entropy(both @ fitted[:2].exp() + fitted[2] * shifted, wanted, reduction="sum")
+        total = total + torch.tensor(_STIFFNESS) @ (fitted - usual).square()
+        (fitted.grad,) = torch.autograd.grad(total, fitted)
         return total
 
-    torch.optim.LBFGS([log_trust], line_search_fn="strong_wolfe").step(loss)  # type: ignore[no-untyped-call]
-    in_lstm, in_ngrams = log_trust.exp().tolist()
+    torch.optim.LBFGS([fitted], line_search_fn="strong_wolfe").step(loss)  # type: ignore[no-untyped-call]
+    in_lstm, in_ngrams = fitted[:2].exp().tolist()
     for parameter in network.intent_head.parameters():
         parameter.data *= in_lstm
     network.ngrams.scale(in_ngrams)
+    network.intent_head.bias.data += fitted[2].item() * shifted
 
 
 def choose_threshold(dev: Sequence[Example], predictions: Sequence[Prediction]) -> float:

@@ -57,7 +57,7 @@ class Encoder:
         self._tags: dict[object, list[int]] = {}
 
     def intent(self, example: Example) -> int:
-        """An intent that training does not have counts as nonsense."""
+        """OutOfScope has a class even where it is no intent."""
         return self._intent_ids.get(example.intent, self._nonsense)
 
     def tags(self, examples: Sequence[Example]) -> list[int]:
@@ -80,8 +80,10 @@ class Dataset:
         for row, mentions in features.mentions.items():
             if examples[row].referent is not UNSET:
                 meant = referent_index(examples[row])
+                # Of "the film" and "Shrek", only the one that narrows it down most is right.
+                fewest = min((len(m.items) for m in mentions if meant in m.items), default=0)
                 for first, _, _, items in mentions:
-                    is_right = meant in items or (meant is None and not items)
+                    is_right = len(items) == fewest and (meant is None or meant in items)
                     self._mentions[features.words.starts[row] + first] = RIGHT if is_right else WRONG
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Labelled]:

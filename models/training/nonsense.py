@@ -13,10 +13,10 @@ from models.examples import Example
 from models.references.names import FUNCTION_WORDS
 from models.schema import OUT_OF_SCOPE
 
-_SHARES = (0.03, 0.15)  # Between these, nonsense is as common as the average intent,
+_MOST = 0.15  # Up to this share, nonsense is as common as the average intent,
 _USUALLY_ENOUGH = 500  # or there is this much of it.
 _SPREAD = 0.6  # A word is neutral if the entropy of its intents is this share of that of all intents.
-_SMALL_WORDS = sorted(FUNCTION_WORDS | {"the", "and", "how", "who", "why", "when", "where", "about", "some"})
+_SMALL_WORDS = sorted(FUNCTION_WORDS | {"how", "who", "why", "when", "where", "about", "some"})
 
 
 class Nonsense:
@@ -31,11 +31,11 @@ class Nonsense:
         intents = Counter(example.intent for example in examples)
         least = _SPREAD * _entropy(intents)
         self._neutral = {word for word, seen in intents_of.items() if _entropy(seen) > least}
-        self._share = min(1 / len(intents), _SHARES[1])
+        self._share = min(1 / len(intents), _MOST)
 
-    def requests(self, real: int) -> list[Example]:
+    def requests(self, real: int, least_share: float) -> list[Example]:
         """To go with `real` examples: sentences with every telling word replaced, and unrelated words."""
-        count = math.ceil(max(_SHARES[0] * real, min(self._share * real, _USUALLY_ENOUGH)))
+        count = math.ceil(max(least_share * real, min(self._share * real, _USUALLY_ENOUGH)))
         return [Example(self._text(), intent=OUT_OF_SCOPE) for _ in range(count)]
 
     def padded(self, example: Example) -> Example:

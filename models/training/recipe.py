@@ -16,6 +16,7 @@ class Recipe(Struct, frozen=True):
     decay: float = 0.2
     dropout: float = 0.25
     smoothing: float = 0.02
+    nonsense: float = 0.03  # The least share of generated nonsense.
     push: float = 1.0  # How far the adversarial pass moves a token's vector.
     pretrained_words: int = 60_000  # The commonest are kept besides the training data's own.
     widths: Widths = Widths(context=16)

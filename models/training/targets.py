@@ -17,8 +17,8 @@ from models.references.positions import type_noun
 from models.schema import OUT_OF_SCOPE
 
 _SURE_KINDS = (Kind.NAME, Kind.POSITION, Kind.POINTING)
-_NEARLY_ALWAYS = 0.9
-_BY_CHANCE = 0.001  # A word names a type if chance would so seldom keep it to that type.
+_OFTEN = 0.05
+_BY_CHANCE = 0.001  # A word names some types if chance would so seldom keep it to them.
 _STRAY = 0.01  # A label and a type that meet in less than this share of the examples of each met by mistake.
 
 
@@ -45,7 +45,7 @@ def item_types(examples: Sequence[Example]) -> tuple[str, ...]:
 
 
 def learn_nouns(examples: Sequence[Example], known_types: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """Each type's own name, and each word that follows a position only when the referent is of one type."""
+    """Each type's own name, and each word that follows a position only for referents of certain types."""
     find = Finder({})
     referents: Counter[str] = Counter()
     followers: dict[str, Counter[str]] = defaultdict(Counter)
@@ -59,12 +59,15 @@ def learn_nouns(examples: Sequence[Example], known_types: Sequence[str]) -> dict
     for item_type in known_types:
         nouns[type_noun(item_type)].add(item_type)
     for word, seen in followers.items():
-        ((item_type, n),) = seen.most_common(1)
+        types = {name for name, n in seen.items() if n >= _OFTEN * seen.total() and name in known_types}
+        share = sum(referents[name] for name in types) / referents.total()
+        # Among many types, chance keeps any rare word to a few of them.
         if (
-            n >= _NEARLY_ALWAYS * seen.total()
-            and (referents[item_type] / referents.total()) ** n < _BY_CHANCE
+            types
+            and len(types) <= max(1, len(known_types) // 2)
+            and share ** (seen.total() // len(types)) < _BY_CHANCE
         ):
-            nouns[word].add(item_type)
+            nouns[word] |= types
     return _in_order((word, types) for word, types in nouns.items() if word)
 
 
@@ -79,16 +82,40 @@ def _word_after_position(example: Example, mentions: Sequence[Mention]) -> str |
     return spelling.readings(tokenizer.normalise(example.text[slice(*spans[1])]))[0]
 
 
-def with_referent(example: Example, find: Finder) -> Example:
-    """Fills in an unlabelled referent where that is safe: none for an irrelevant screen, or a sure item."""
+def with_referents(examples: Sequence[Example], find: Finder) -> list[Example]:
+    """Fills in unlabelled referents where that is safe: one sure item, or none for an irrelevant screen.
+
+    Where examples do not say whether the screen is relevant, it is to the intents that often mention it.
+    """
+    guesses = [_sure_mention(example, find) for example in examples]
+    shown = Counter(example.intent for example in examples if example.screen)
+    pointed = Counter(
+        example.intent
+        for example, guess in zip(examples, guesses, strict=True)
+        # The "it" of "what time is it" proves nothing.
+        if example.contextual
+        or isinstance(example.referent, str)
+        or (guess and (guess.kind is Kind.NAME or guess.last > guess.first))
+    )
+    filled = []
+    for example, guess in zip(examples, guesses, strict=True):
+        if example.referent is UNSET and (screen := example.screen):
+            is_relevant = example.contextual or (
+                example.is_contextual and pointed[example.intent] >= _OFTEN * shown[example.intent]
+            )
+            if not is_relevant or example.intent == OUT_OF_SCOPE:
+                example = replace(example, referent=None)
+            elif guess:
+                example = replace(example, referent=screen[guess.items[0]].id)
+        filled.append(example)
+    return filled
+
+
+def _sure_mention(example: Example, find: Finder) -> Mention | None:
     if example.referent is not UNSET or not example.screen:
-        return example
-    if not example.is_contextual or example.intent == OUT_OF_SCOPE:
-        return replace(example, referent=None)
+        return None
     meant = choice.surest(find(example.text, example.screen))
-    if meant and meant.kind in _SURE_KINDS and len(meant.items) == 1:
-        return replace(example, referent=example.screen[meant.items[0]].id)
-    return example
+    return meant if meant and meant.kind in _SURE_KINDS and len(meant.items) == 1 else None
 
 
 def reference(example: Example, find: Finder) -> Reference | None:

@@ -18,6 +18,7 @@ from models.examples import Example
 from models.model import Model
 from models.network import Network
 from models.references.finder import Finder
+from models.schema import OUT_OF_SCOPE
 from models.training import calibration, descent, ngrams, sharing, targets
 from models.training.dataset import Dataset, Encoder, set_aside_dev
 from models.training.embedding import TrainedEmbedding, Vectors, choose_words, count_words, unit_vectors
@@ -47,6 +48,7 @@ def train(
     if not (examples := _with_words(examples)):
         raise UserError("no training example has any words")
     examples, dev = set_aside_dev(examples, recipe.seed) if dev is None else (examples, _with_words(dev))
+    dev = _of_known_intents(dev, examples)
     if not dev:
         log.warning("there are no examples for dev: confidence is calibrated on the training data")
         dev = examples
@@ -55,8 +57,9 @@ def train(
     item_types = targets.item_types(examples)
     nouns = targets.learn_nouns(examples, item_types)
     find = Finder(nouns)
-    examples = [targets.with_referent(example, find) for example in examples]
+    examples = targets.with_referents(examples, find)
     references = [targets.reference(example, find) for example in examples]
+    _report_unfound_referents(examples, references)
     counts = count_words(examples)
     words = choose_words(counts, vectors, recipe.pretrained_words)
     spec = _describe(
@@ -76,7 +79,7 @@ def train(
         varied = [example for _ in range(copies) for example in variation.examples()]
         for at in draw.sample(range(len(varied)), _PADDED):
             varied[at] = nonsense.padded(varied[at])
-        varied += nonsense.requests(len(varied))
+        varied += nonsense.requests(len(varied), recipe.nonsense)
         return Dataset(list(map(variation.with_random_screen, varied)), encoder)
 
     pretrained = unit_vectors(words, vectors)
@@ -90,7 +93,7 @@ def train(
 
     shown = [variation.with_random_screen(_with_known_slots(example, spec)) for example in dev]
     dev_batches = list(Dataset(shown, encoder).batches(_LARGE_BATCH, shuffle))
-    calibration.calibrate(network.cpu(), dev_batches)
+    calibration.calibrate(network.cpu(), dev_batches, spec.nonsense_class)
     graph = export(network)
     if spec.variant == "reranker":
         spec = replace(spec, reranking=calibration.choose_reranking(graph, spec, examples, dev_batches))
@@ -125,6 +128,28 @@ def _describe(
 
 def _with_words(examples: Sequence[Example]) -> list[Example]:
     return [example for example in examples if tokenizer.is_word(example.text)]
+
+
+def _of_known_intents(dev: Sequence[Example], examples: Sequence[Example]) -> list[Example]:
+    known = {OUT_OF_SCOPE, *(example.intent for example in examples)}
+    if unknown := sorted({example.intent for example in dev} - known):
+        log.warning(
+            "dev examples of %d intents that training lacks are not used, such as %r",
+            len(unknown),
+            unknown[0],
+        )
+    return [example for example in dev if example.intent in known]
+
+
+def _report_unfound_referents(
+    examples: Sequence[Example], references: Sequence[targets.Reference | None]
+) -> None:
+    pairs = zip(examples, references, strict=True)
+    if unfound := sum(isinstance(example.referent, str) and not found for example, found in pairs):
+        log.warning(
+            "%d referents cannot be learned: the text has no name, English position or pronoun for them",
+            unfound,
+        )
 
 
 def _with_known_slots(example: Example, spec: Spec) -> Example:

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from models.bundle import Spec
 from models.examples import Example, LabelledSpan
-from models.references import choice, numbers
+from models.references import choice, numbers, spelling
 from models.references.finder import Finder
 from models.references.mentions import COUNTING, NAMING, Kind
+from models.references.names import FUNCTION_WORDS
 from models.references.positions import type_noun
 from models.schema import MAX_TEXT, Item
 from models.training import retyping
@@ -45,7 +46,7 @@ class Variation:
 
     def examples(self) -> list[Example]:
         """The paper's variants get the examples as they are."""
-        if self._spec.variant != "match":
+        if not self._spec.sees_mentions:
             return [example for example, _ in self._examples]
         varied = [self._mixed(self._other_reference(e, found)) if found else e for e, found in self._examples]
         return varied + retyping.lent(self._families, self._random)
@@ -59,7 +60,7 @@ class Variation:
         screen, said = self._random.choice(self._screens), example.text.casefold()
         if any(len(item.name) > 3 and item.name.casefold() in said for item in screen):
             return example
-        if self._spec.variant == "match":
+        if self._spec.sees_mentions:
             screen = self._distracting(screen, example)
         return replace(example, screen=screen, referent=None, contextual=False)
 
@@ -79,6 +80,9 @@ class Variation:
             example = _reworded(example, reference, said, slots[0].label if slots else None)
         elif self._chance(0.6):
             return example
+        if self._chance(0.2) and (other := self._near_miss(said)):
+            screen = _changed(example.screen or (), reference.item, name=other, aliases=None)
+            return replace(example, screen=screen, referent=None)
         shown = self._random.choices(
             [said, f"{said}: {self._title()}", f"{self._title()} {said}", self._misspelled(said)],
             [6, 2, 1, 1],
@@ -142,6 +146,18 @@ class Variation:
         if self._names and self._chance(0.5):
             return self._random.choice(self._names)
         return " ".join(self._random.choices(self._words, k=self._random.randint(1, 3)))
+
+    def _near_miss(self, name: str) -> str | None:
+        """A title with most of a short one's words, as Iron Man is to Spider Man and Rocky to Rocky 3."""
+        words = name.split()
+        telling = [at for at, word in enumerate(words) if word.casefold() not in FUNCTION_WORDS]
+        if len(telling) not in (2, 3):
+            return None
+        if spelling.readings(words[-1].casefold())[0] in numbers.CARDINALS:
+            return " ".join(words[:-1])
+        words[self._random.choice(telling)] = self._random.choice(self._words)
+        other = " ".join(words)
+        return other if other.casefold() != name.casefold() else None
 
     def _misspelled(self, name: str) -> str:
         vowels = [at for at, letter in enumerate(name) if letter in "aeiou"] or [len(name)]

@@ -12,6 +12,7 @@ from models.bundle import Spec
 from models.errors import UserError
 from models.jsonl import in_chunks
 from models.references import spelling
+from models.references.positions import type_noun
 from stream.cli.common import json_option, load_model, model_option, print_json, print_lines, read_settings
 
 
@@ -61,8 +62,10 @@ def _item(flag: str, position: int, is_focused: bool, spec: Spec) -> dict[str, o
     if not colon or not kind:
         raise UserError(f"--item takes TYPE:NAME, such as movie:Dune, not {flag!r}")
     if kind not in spec.item_types:
-        types = spec.targets.nouns.get(spelling.readings(kind.casefold())[0], ())
-        if len(types) == 1:
+        nouns = [spelling.readings(word)[0] for word in (type_noun(kind), type_noun(kind).removesuffix("s"))]
+        # A type's own name comes first: a movie is not a screening of one.
+        own = [known for known in spec.item_types if type_noun(known) in nouns]
+        if types := own + [known for noun in nouns for known in spec.targets.nouns.get(noun, ())]:
             kind = types[0]
         else:
             known = ", ".join(spec.item_types) or "none"
@@ -90,8 +93,10 @@ def evaluate(model: str | None, as_json: bool, mistakes: Path | None, file: str)
     from models.readers import read_examples
 
     labelled, served = read_examples(file), load_model(model, read_settings())
-    if mistakes and file != "-" and mistakes.exists() and mistakes.samefile(file):
-        raise UserError(f"--mistakes would overwrite {file}: name another file")
+    if mistakes and str(mistakes) == "-":
+        raise UserError("--mistakes needs a file: standard output holds the figures")
+    if mistakes and mistakes.exists() and mistakes.resolve().is_relative_to(Path(file).resolve()):
+        raise UserError(f"--mistakes would overwrite the examples in {file}: name another file")
     predictions = list(itertools.chain.from_iterable(map(served.predict, in_chunks(labelled))))
     report = evaluation.evaluate(labelled, predictions)
     if as_json:

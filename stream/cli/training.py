@@ -39,7 +39,10 @@ def _data_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--vectors", type=Path, metavar="FILE", help="Word vectors: word2vec, GloVe or fastText."
         ),
         click.option(
-            "--epochs", type=click.IntRange(1), metavar="N", help="[default: 40, or fewer for large data]"
+            "--epochs",
+            type=click.IntRange(1),
+            metavar="N",
+            help="Small data gets more, to fill 400 batches. [default: 40, or fewer for large data]",
         ),
     ]
     for option in reversed(options):

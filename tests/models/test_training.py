@@ -106,7 +106,38 @@ def test_a_variation_keeps_its_slots_on_their_words_and_its_referent_findable():
     assert len({each.text for each in varied}) > 20
     for each in varied:
         assert each.slots is None or each.text[each.slots[-1].start : each.slots[-1].end] == "tonight"
-        assert any(1 in mention.items for mention in find(each.text, each.screen)), each
+        if each.referent:
+            assert any(1 in mention.items for mention in find(each.text, each.screen)), each
+        else:  # A near miss.
+            assert each.screen[1].name not in each.text
+
+
+def test_an_intent_that_never_mentions_its_screen_has_no_referent():
+    shown = (Item("a", "Dish", "Pad Thai"),)
+    texts = [("order", "order pad thai"), ("order", "order it"), ("time", "what time is it")]
+    filled = targets.with_referents(
+        [Example(text, shown, intent=intent) for intent, text in texts], Finder({})
+    )
+    assert [example.referent for example in filled] == ["a", "a", None]
+
+
+def test_dev_intents_that_training_lacks_and_referents_that_no_words_point_at_are_reported(caplog):
+    examples = [Example("bestell das zweite", as_items(FILMS), intent="order", referent="m2")] * 3
+    train("m", examples, [Example("hallo", intent="greet")], {}, Recipe(epochs=1, least_steps=1), "cpu")
+    assert "training lacks are not used, such as 'greet'" in caplog.text
+    assert "3 referents cannot be learned" in caplog.text
+
+
+def test_calibration_expects_as_many_out_of_scope_requests_as_dev_has():
+    examples = [Example(text, intent=text) for text in ("lights", "weather", "OutOfScope")] * 10
+    unsure = [Example("weather lights", intent=intent) for intent in ("lights", "weather")] * 20
+    refused = [Example("weather lights", intent="OutOfScope")] * 200
+
+    def answer(dev):
+        bundle = train("m", examples, dev, {}, QUICK, "cpu")
+        return Model.open(replace(bundle, spec=replace(bundle.spec, threshold=0))).predict(dev[:1])[0].intent
+
+    assert answer(unsure) != "OutOfScope" == answer(unsure + refused)
 
 
 def test_a_noun_is_a_word_that_only_one_type_follows_a_position_with():
