@@ -1,5 +1,6 @@
 """Generated requests, labelled as the starter model's labels require."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -83,8 +84,9 @@ class Generator:
             return Example(
                 text, tuple(meaning.screen), intent=_DENY, slots=(), referent=None, contextual=False
             )
-        if meaning.phrase and verbs and dice.chance(0.07):
-            frame = dice.pick(frames["chatty"])
+        if meaning.phrase and verbs and dice.chance(0.1):
+            talk = f"{dice.pick('i|we|you|it is|there was')} {self._screens.title()}"
+            frame = dice.pick(frames["chatty"]).replace("~", re.sub("[$@]", "", talk))
         before, after = frame.replace("$", dice.pick(verbs)).split("@")
         said = [*self._disfluent(before.split(), meaning), *after.split()]
         text, slots = sentence(map(self._misheard, self.casual(said, closers)))
@@ -101,8 +103,9 @@ class Generator:
     def _disfluent(self, before: list[str], meaning: Meaning) -> list[Piece]:
         """The words up to the end of the phrase. A false start has no slots."""
         dice, phrase = self._dice, meaning.phrase
-        if dice.chance(0.04):  # A stammer.
-            return [*before, *dice.choice([before[-1:], before, ["the"]]), *phrase]
+        if dice.chance(0.06):  # A stammer.
+            begun = sentence(phrase)[0].split()[:1]
+            return [*before, *dice.choice([before[-1:], before, ["the"], begun, begun]), *phrase]
         if not phrase or not meaning.screen or meaning.contextual is False or dice.chance(0.86):
             return [*before, *phrase]
         n = dice.randrange(len(meaning.screen))
