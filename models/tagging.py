@@ -43,20 +43,26 @@ def best_taggings(scores: Floats, lengths: Ints) -> Floats:
     best = np.zeros((tokens, tags + 1, rows), np.float32)
     if not tags:
         return best
-    scores = scores + (IMPOSSIBLE * (np.arange(tokens)[:, None, None] >= lengths)).astype(np.float32)
+    if lengths.min() < tokens:
+        scores = scores + (IMPOSSIBLE * (np.arange(tokens)[:, None, None] >= lengths)).astype(np.float32)
+    begins, continues = scores[:, ::2], scores[:, 1::2]
     # `free` is the best score so far, and `within` the best for each label that is in the middle of a slot.
-    free, within = np.zeros(rows, np.float32), np.full((tags // 2, rows), IMPOSSIBLE, np.float32)
-    for here, score in zip(best, scores, strict=True):
-        here[OUTSIDE] = free
-        within = np.maximum(np.add(free, score[::2], here[1::2]), np.add(within, score[1::2], here[2::2]))
-        free = np.maximum(free, within.max(0))
-    free, within = np.zeros_like(free), np.zeros_like(within)
-    for here, score in zip(best[::-1], scores[::-1], strict=True):
-        here[OUTSIDE] += free
-        here[1::2] += within
-        here[2::2] += within
-        free = np.maximum(free, (within + score[::2]).max(0))
-        within = np.maximum(within + score[1::2], free)
+    free, within = best[0, OUTSIDE], np.full((tags // 2, rows), IMPOSSIBLE, np.float32)
+    for at in range(tokens):
+        best[at, OUTSIDE] = free
+        begun = np.add(free, begins[at], best[at, 1::2])
+        within = np.maximum(begun, np.add(within, continues[at], best[at, 2::2]))
+        free = np.maximum(free, np.maximum.reduce(within))
+    # The same for what follows each token.
+    free_after, within_after = np.zeros((tokens, rows), np.float32), np.zeros(begins.shape, np.float32)
+    for at in range(tokens - 1, 0, -1):
+        free = np.maximum(
+            free_after[at], np.maximum.reduce(within_after[at] + begins[at]), out=free_after[at - 1]
+        )
+        np.maximum(within_after[at] + continues[at], free, out=within_after[at - 1])
+    best[:, OUTSIDE] += free_after
+    best[:, 1::2] += within_after
+    best[:, 2::2] += within_after
     return best
 
 
