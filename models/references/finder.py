@@ -22,7 +22,7 @@ def titles_of(screen: Sequence[Item]) -> Titles:
 
 
 def _spellings(piece: str) -> str:
-    return "".join(f"{spelling.readings(token)[0]} " for token in tokenizer.tokens(piece))
+    return "".join(f"{spelling.spell(token)} " for token in tokenizer.tokens(piece))
 
 
 class Finder:
@@ -56,7 +56,7 @@ class Finder:
 
     def _roles_in(self, piece: str) -> str:
         tokens = tokenizer.tokens(piece)
-        return "".join(positions.role(token, spelling.readings(token)[0], self._nouns) for token in tokens)
+        return "".join(positions.role(token, spelling.spell(token), self._nouns) for token in tokens)
 
     def _refine(self, found: list[Mention], roles: str, words: list[str], screen: Sequence[Item]) -> None:
         """What the words around each mention add to it."""

@@ -52,7 +52,7 @@ _PHRASE = re.compile(
       | (?P<count>{_CARDINAL})fe?l | lu(?P<but>{_CARDINAL})
       | (?P<rank>{_ORDINAL}|[plqmxv]|(?<=1)[ab](?=_*$))
     )(?P<tail>_?(?P<noun>[1rk.]))?(?:fe?p)?
-    | (?P<counted>k)?(?P<label>r?n_?|r)(?P<number>{_CARDINAL}|[2z])
+    | (?P<counted>k)?(?:r?n_?|r)(?P<number>{_CARDINAL}|[2z])
     | (?P<numbered>k)(?P<index>{_CARDINAL})(?<!1)
     | (?P<bare>{_CARDINAL})(?<!^1)(?<![^t_h]1) | ^[^d]?(?P<one>1)_*$
     | d(?P<pointed>[1rk])? | i | e(?P<the>k)

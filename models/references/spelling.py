@@ -75,6 +75,11 @@ def readings(token: str) -> list[str]:
     return combinations(parts)
 
 
+def spell(token: str) -> str:
+    """The likeliest reading, by which a request's tokens are compared."""
+    return readings(token)[0]
+
+
 def combinations(parts: list[list[str]]) -> list[str]:
     """The likeliest reading of them all, then those that differ from it in one part, or in every one."""
     usual = [part[0] for part in parts]

@@ -32,7 +32,7 @@ class Tokens(NamedTuple):
 
 
 def hashes(token: str, nouns: positions.Nouns) -> list[int]:
-    word = spelling.readings(token)[0]
+    word = spelling.spell(token)
     sound, role = spelling.sound(word), positions.role(token, word, nouns)
     flags = _SAID * bool(word) + _TELLING * bool(word and word not in names.FUNCTION_WORDS)
     flags += _COUNTS * (role in positions.COUNTING_ROLES) + _POINTS * (role in positions.POINTING_ROLES)

@@ -115,4 +115,4 @@ class Screens:
         if token.isascii() and token.isdigit() and len(token) <= 4:
             parts = (token[:2], token[2:]) if len(token) == 4 else (token,)
             return " ".join(numbers.cardinal(int(part), " ") for part in parts if int(part))
-        return _IN_FULL.get(token) or (spelling.readings(token)[0] if token in ("ii", "iii", "iv") else token)
+        return _IN_FULL.get(token) or (spelling.spell(token) if token in ("ii", "iii", "iv") else token)

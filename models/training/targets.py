@@ -79,7 +79,7 @@ def _word_after_position(example: Example, mentions: Sequence[Mention]) -> str |
     in_slots = [any(slot.start <= start < slot.end for slot in example.slots or ()) for start, _ in spans]
     if len(spans) < 2 or in_slots == [True, False]:
         return None
-    return spelling.readings(tokenizer.normalise(example.text[slice(*spans[1])]))[0]
+    return spelling.spell(tokenizer.normalise(example.text[slice(*spans[1])]))
 
 
 def with_referents(examples: Sequence[Example], find: Finder) -> list[Example]:

@@ -153,7 +153,7 @@ class Variation:
         telling = [at for at, word in enumerate(words) if word.casefold() not in FUNCTION_WORDS]
         if len(telling) not in (2, 3):
             return None
-        if spelling.readings(words[-1].casefold())[0] in numbers.CARDINALS:
+        if spelling.spell(words[-1].casefold()) in numbers.CARDINALS:
             return " ".join(words[:-1])
         words[self._random.choice(telling)] = self._random.choice(self._words)
         other = " ".join(words)

@@ -11,6 +11,7 @@ from models import evaluation, examples, tables
 from models.bundle import Spec
 from models.errors import UserError
 from models.jsonl import in_chunks
+from models.readers import read_examples
 from models.references import spelling
 from models.references.positions import type_noun
 from stream.cli.common import json_option, load_model, model_option, print_json, print_lines, read_settings
@@ -62,7 +63,8 @@ def _item(flag: str, position: int, is_focused: bool, spec: Spec) -> dict[str, o
     if not colon or not kind:
         raise UserError(f"--item takes TYPE:NAME, such as movie:Dune, not {flag!r}")
     if kind not in spec.item_types:
-        nouns = [spelling.readings(word)[0] for word in (type_noun(kind), type_noun(kind).removesuffix("s"))]
+        said = type_noun(kind)
+        nouns = [spelling.spell(said), spelling.spell(said.removesuffix("s"))]
         # A type's own name comes first: a movie is not a screening of one.
         own = [known for known in spec.item_types if type_noun(known) in nouns]
         if types := own + [known for noun in nouns for known in spec.targets.nouns.get(noun, ())]:
@@ -90,13 +92,11 @@ def predict(model: str | None, file: str) -> None:
 @click.argument("file")
 def evaluate(model: str | None, as_json: bool, mistakes: Path | None, file: str) -> None:
     """Score a model on the labelled examples in FILE."""
-    from models.readers import read_examples
-
-    labelled, served = read_examples(file), load_model(model, read_settings())
     if mistakes and str(mistakes) == "-":
         raise UserError("--mistakes needs a file: standard output holds the figures")
     if mistakes and mistakes.exists() and mistakes.resolve().is_relative_to(Path(file).resolve()):
         raise UserError(f"--mistakes would overwrite the examples in {file}: name another file")
+    labelled, served = read_examples(file), load_model(model, read_settings())
     predictions = list(itertools.chain.from_iterable(map(served.predict, in_chunks(labelled))))
     report = evaluation.evaluate(labelled, predictions)
     if as_json:

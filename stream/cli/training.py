@@ -12,6 +12,8 @@ import click
 from models import evaluation, tables
 from models.bundle import VARIANTS, check_destination
 from models.errors import UserError
+from models.examples import Example
+from models.readers import read_examples
 from stream.cli.common import json_option, print_json, read_settings
 
 
@@ -50,6 +52,10 @@ def _data_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def _read_data(files: tuple[str, ...], dev: str | None) -> tuple[list[Example], list[Example] | None]:
+    return read_examples(*files, to_learn=True), read_examples(dev) if dev else None
+
+
 @contextmanager
 def _needing_the_extra() -> Iterator[None]:
     try:
@@ -75,10 +81,8 @@ def train(
     out: Path,
 ) -> None:
     """Train a model and write its bundle."""
-    from models.readers import read_examples
-
     device = read_settings().device
-    examples, held_out = read_examples(*files, to_learn=True), read_examples(dev) if dev else None
+    examples, held_out = _read_data(files, dev)
     check_destination(out)
     with _needing_the_extra():
         from models.training import trainer
@@ -117,10 +121,8 @@ def compare(
     as_json: bool,
 ) -> None:
     """Train variants with several seeds each, and print their mean scores side by side."""
-    from models.readers import read_examples
-
     device = read_settings().device
-    examples, held_out = read_examples(*files, to_learn=True), read_examples(dev) if dev else None
+    examples, held_out = _read_data(files, dev)
     with _needing_the_extra():
         from models.training.comparison import predictions_of
         from models.training.dataset import set_aside_dev
