@@ -15,24 +15,12 @@ _CONTINUES = ("I-", "E-", "L-")
 
 
 def read(folder: Path, notes: Notes) -> Located:
-    _check_folder(folder)
     files = [_filled_lines(folder / name) for name in FILES]
     _check_lengths(folder, files)
     for (at, text), (tags_at, tags), (_, intent) in zip(*(file.items() for file in files), strict=True):
         words, place = text.split(), f"{folder}, line {at}"
         slots = _slots(f"{folder / 'seq.out'}, line {tags_at}", words, tags.split(), notes)
         yield place, validated(place, " ".join(words), intent, slots)
-
-
-def _check_folder(folder: Path) -> None:
-    try:
-        if (folder / "seq.in").exists():
-            return
-        inner = sorted(str(file.parent) for file in folder.glob("*/seq.in"))
-    except OSError as error:
-        raise UserError(f"cannot read {folder}: {error.strerror}") from None
-    remedy = f"give one of {', '.join(inner)}" if inner else "name the files in it"
-    raise UserError(f"{folder} is a folder, but not a BIO one with seq.in, seq.out and label: {remedy}")
 
 
 def _filled_lines(path: Path) -> dict[int, str]:

@@ -1,8 +1,10 @@
 """What the readers share: text from a file, validation, and notes on what was not kept as written."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import msgspec
 
@@ -13,6 +15,8 @@ from models.jsonl import opened
 log = logging.getLogger("deixis.train")
 
 Located = Iterator[tuple[str, Example]]  # Each with its place, such as "nlu.yml, line 7".
+
+_Document = TypeVar("_Document")
 
 _SIGNATURES = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16: save it as UTF-8",
@@ -38,15 +42,31 @@ class Notes:
             log.warning("%s", "\n".join(lines))
 
 
-def validated(place: str, text: str, intent: str, slots: Sequence[LabelledSpan] | None) -> Example:
+def validated(
+    place: str, text: str, intent: str, slots: Sequence[LabelledSpan] | None, **more: object
+) -> Example:
     """An example, held to the same limits as one in JSON Lines."""
     if not intent.strip():
         raise UserError(f"{place}: the intent is empty")
-    fields = {"text": text, "intent": intent.strip(), "slots": slots}
+    fields = {"text": text, "intent": intent.strip(), "slots": slots, **more}
     try:
         return msgspec.json.decode(msgspec.json.encode(fields), type=Example)
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise UserError(f"{place}: {error}") from None
+
+
+def decode_document(path: str, source: bytes, kind: type[_Document], wrong: str) -> _Document:
+    """A file that is one JSON value. `wrong` follows the path where it is JSON of another kind."""
+    try:
+        return msgspec.json.decode(source, type=kind)
+    except RecursionError:
+        raise UserError(f"{path}: nested too deeply") from None
+    except msgspec.ValidationError as error:
+        raise UserError(f"{path} {wrong}: {error}") from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))  # Absent where the file stops short.
+        line = source.count(b"\n", 0, int(byte[1]) if byte else len(source.rstrip())) + 1
+        raise UserError(f"{path}, line {line}: {error}") from None
 
 
 def read_bytes(path: str) -> bytes:

@@ -1,13 +1,16 @@
 """Rasa's JSON: `{"rasa_nlu_data": {"common_examples": [...]}}`."""
 
-import re
-
 import msgspec
 from msgspec import Raw, Struct
 
 from models.errors import UserError
-from models.readers.common import Located, Notes
+from models.readers.common import Located, Notes, decode_document
 from models.readers.rasa import UNUSED, Entity, to_example
+
+_NEITHER = (
+    'is neither Rasa\'s JSON, {"rasa_nlu_data": {"common_examples": [...]}}, '
+    "nor JSON Lines, one example a line"
+)
 
 
 class _Entity(Entity, frozen=True, kw_only=True):
@@ -36,7 +39,7 @@ class _File(Struct):
 
 def parse(path: str, text: str, notes: Notes) -> Located:
     source = text.encode()
-    data = _decode(path, source)
+    data = decode_document(path, source, _File, _NEITHER).rasa_nlu_data
     if unused := sum(len(x or ()) for x in (data.entity_synonyms, data.regex_features, data.lookup_tables)):
         notes.add(UNUSED, path, unused)
     for examples in (data.common_examples, data.intent_examples, data.entity_examples):
@@ -51,19 +54,3 @@ def parse(path: str, text: str, notes: Notes) -> Located:
                 raise UserError(f"{place}: {error}") from None
             entities = [(entity, entity.start, entity.end) for entity in found.entities or ()]
             yield place, to_example(place, found.text, found.intent, entities, notes)
-
-
-def _decode(path: str, source: bytes) -> _Data:
-    try:
-        return msgspec.json.decode(source, type=_File).rasa_nlu_data
-    except RecursionError:
-        raise UserError(f"{path}: nested too deeply") from None
-    except msgspec.ValidationError as error:
-        raise UserError(
-            f'{path} is neither Rasa\'s JSON, {{"rasa_nlu_data": {{"common_examples": [...]}}}}, '
-            f"nor JSON Lines, one example a line: {error}"
-        ) from None
-    except msgspec.DecodeError as error:
-        byte = re.search(r"\(byte (\d+)\)", str(error))  # Absent where the file stops short.
-        line = source.count(b"\n", 0, int(byte[1]) if byte else len(source.rstrip())) + 1
-        raise UserError(f"{path}, line {line}: {error}") from None
