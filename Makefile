@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 
-.PHONY: demo test lint accuracy variants starter bench-gpu lock
+.PHONY: demo test lint accuracy variants dialogue starter bench-gpu lock
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -24,6 +24,11 @@ accuracy: .venv/dev.ok  ## Compares the worker with predict, then scores the def
 variants: .venv/dev.ok  ## The paper's table, on $(DATA)/sgd-screens.
 	$(BIN)/deixis compare --train $(DATA)/sgd-screens/train.jsonl.gz --test $(DATA)/sgd-screens/dev.jsonl.gz \
 		--vectors $(DATA)/vectors/en-300d-60k.bin.gz --seeds 1
+
+dialogue: .venv/dev.ok  ## The dialogue variants on $(DATA)/sgd-turns; then Sim, DSTC2 and generated speech.
+	$(BIN)/deixis compare --train $(DATA)/sgd-turns/train.jsonl.gz --test $(DATA)/sgd-turns/dev.jsonl.gz \
+		--vectors $(DATA)/vectors/en-300d-60k.bin.gz --seeds 1
+	$(BIN)/python -m tests.benchmarks.dialogue $(DATA)
 
 starter: .venv/dev.ok  ## Rebuilds the starter model from $(DATA).
 	$(BIN)/python -m models.starter.build $(DATA)

@@ -3,6 +3,8 @@
 manifest.json   the format version, the model's name, and the other two files' SHA-256
 model.json      a `Spec`
 graph.onnx      the network; its initialisers carry the torch parameters' names
+
+Format 2 lacks only the fields and inputs for dialogue and speech. `format_1` says how that one differs.
 """
 
 import hashlib
@@ -15,11 +17,11 @@ import msgspec
 from msgspec import Struct
 
 from models.errors import UserError
-from models.schema import OUT_OF_SCOPE
+from models.schema import OUT_OF_SCOPE, TURNS
+from models.variants import OF_TURNS, Variant
 
-FORMAT = 2
+FORMAT = 3
 STARTER = Path(__file__).parent / "starter" / "bundle"
-VARIANTS = ("baseline", "reranker", "keys", "keys-values", "cnn", "match")
 _MANIFEST, _SPEC, _GRAPH = "manifest.json", "model.json", "graph.onnx"
 
 
@@ -30,6 +32,7 @@ class Widths(Struct, frozen=True):
     hidden: int = 64  # In each direction.
     tagger: int = 96
     pairs: int = 1  # How many buckets pairs of neighbouring words are hashed into.
+    sentence: int = 64  # Of a prompt or an earlier utterance.
 
 
 class Targets(Struct, frozen=True):
@@ -58,10 +61,24 @@ class Spec(Struct, frozen=True):
     threshold: float = 0.0  # An answer with less confidence is unsure.
     targets: Targets = Targets()
     reranking: Reranking | None = None
+    turns: int = 1  # How many it reads, the one in hand among them: no more than training had.
+    acts: tuple[str, ...] = ()  # The types and slots of prompts' acts.
+    alternatives: bool = False  # Whether training had them.
+    speech: dict[str, tuple[float, float]] = {}  # Each named number's mean and standard deviation.
+
+    @property
+    def encoders(self) -> Variant:
+        return Variant.parse(self.variant)
 
     @property
     def sees_mentions(self) -> bool:
-        return self.variant == "match"
+        return self.encoders.screen == "match"
+
+    @property
+    def sentences(self) -> int:
+        """How many places the network has for prompts and earlier utterances."""
+        dialogue = self.encoders.dialogue
+        return 2 * TURNS - 1 if dialogue in OF_TURNS else 1 if dialogue else 0
 
     @property
     def classes(self) -> int:
@@ -86,7 +103,7 @@ class Bundle(Struct, frozen=True):
     name: str  # Ends in a hash of the contents, so two models never share one.
     spec: Spec
     graph: bytes
-    format: int = FORMAT  # `format_1` says how that one differs.
+    format: int = FORMAT
 
     @classmethod
     def named(cls, prefix: str, spec: Spec, graph: bytes) -> Self:
@@ -101,7 +118,7 @@ class Bundle(Struct, frozen=True):
             )
         try:
             raw = (folder / _MANIFEST).read_bytes()
-            if (version := msgspec.json.decode(raw, type=_Version).format) not in (1, FORMAT):
+            if (version := msgspec.json.decode(raw, type=_Version).format) not in range(1, FORMAT + 1):
                 raise UserError(
                     f"the model bundle {folder} has format {version}, not {FORMAT}: upgrade deixis"
                 )
@@ -115,8 +132,12 @@ class Bundle(Struct, frozen=True):
         except (OSError, ValueError) as error:
             raise _damaged(folder, str(error)) from None
         spec = msgspec.json.decode(files[_SPEC], type=Spec)
-        if spec.variant not in VARIANTS:
-            raise UserError(f"the model bundle {folder} is of the variant {spec.variant!r}: upgrade deixis")
+        try:
+            Variant.parse(spec.variant)
+        except UserError:
+            raise UserError(
+                f"the model bundle {folder} is of the variant {spec.variant!r}: upgrade deixis"
+            ) from None
         return cls(manifest.name, spec, files[_GRAPH], version)
 
     def save(self, folder: Path) -> None:

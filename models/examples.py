@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from models.errors import UserError
 from models.jsonl import read_lines
-from models.schema import Id, Items, Text
+from models.schema import TURNS, Alternative, Id, Items, Prompt, Speech, Text, Turn
 
 
 class Query(Struct, frozen=True, gc=False):
@@ -17,6 +18,12 @@ class Query(Struct, frozen=True, gc=False):
 
     text: Text
     screen: Items | None = None
+    prompt: Prompt | None = None
+    dialogue: str | int | None = None  # Those that share it are one dialogue's turns, in order.
+    earlier: tuple[Turn, ...] | None = None  # By default, from `dialogue`.
+    confidence: float | None = None
+    alternatives: tuple[Alternative, ...] | None = None
+    speech: Speech | None = None
 
 
 class LabelledSpan(Struct, frozen=True, gc=False):
@@ -30,7 +37,6 @@ class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     slots: tuple[LabelledSpan, ...] | None = None  # None where only the intent is labelled.
     referent: str | UnsetType | None = UNSET  # An item's id; None for no item; unset where unknown.
     contextual: bool | None = None  # Whether the context was present and relevant.
-    dialogue: str | int | None = None
     id: object = None  # The user's own, to find a mistake again by.
 
     def __post_init__(self) -> None:
@@ -44,10 +50,21 @@ class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
 
     @property
     def is_contextual(self) -> bool:
-        return bool(self.screen) if self.contextual is None else self.contextual
+        return bool(self.screen or self.prompt) if self.contextual is None else self.contextual
 
 
 Line = TypeVar("Line", bound=Query)
+
+
+def in_dialogues(lines: Iterable[Line], turns: int = TURNS) -> Iterator[Line]:
+    """Gives each line the turns before it in its dialogue, so that no more than `turns` count."""
+    dialogues: dict[str | int, tuple[Turn, ...]] = {}
+    for line in lines:
+        earlier = line.earlier
+        if line.dialogue is not None:
+            earlier = dialogues.get(line.dialogue) if earlier is None else earlier
+            dialogues[line.dialogue] = (*(earlier or ()), Turn(line.text, line.prompt))[-turns:]
+        yield replace(line, earlier=earlier[max(0, len(earlier) - turns + 1) :]) if earlier else line
 
 
 def read(path: str, kind: type[Line]) -> Iterator[Line]:

@@ -1,84 +1,87 @@
-"""Requests to arrays of ids, for training and serving alike. Id 0 is padding everywhere."""
+"""Requests to arrays of ids, for training and serving alike."""
 
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, compress, repeat
 from operator import attrgetter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from models import tokenizer
+from models import hearing, tokenizer
+from models.arrays import PAD, Floats, Halves, Ints, Ragged, Rows
 from models.bundle import Spec
+from models.dialogue.sentences import Sentence, SentenceReader
+from models.examples import Query
 from models.memo import Memo
 from models.references import marks, triage
 from models.references.finder import Finder
 from models.references.mentions import Mention
 from models.schema import Item, Request
 
-Ints = NDArray[np.int32]
-Floats = NDArray[np.float32]
-Rows = NDArray[np.intp]
-
 RESERVED_WORDS = ("<pad>", "<word>", "<number>", "<symbol>")
-PAD, UNKNOWN_WORD, UNKNOWN_NUMBER, UNKNOWN_SYMBOL = range(len(RESERVED_WORDS))
+UNKNOWN_WORD, UNKNOWN_NUMBER, UNKNOWN_SYMBOL = range(1, len(RESERVED_WORDS))
 NAME_TOKENS = 8  # How much of an item's name the screen's encoder reads.
+_MOST_HEARD = 128
 _DIGIT = re.compile(r"\d")
 _TYPE, _NAME, _ALIASES, _FOCUSED = map(attrgetter, ("type", "name", "aliases", "focused"))
 
 
 class Batch(NamedTuple):
-    """The network's inputs, in the order that it takes them."""
+    """The network's inputs, in the order that it takes them. `SIDES` has their shapes."""
 
-    words: Ints  # [rows, tokens]
-    lengths: Ints  # [rows]
-    marks: Ints  # [rows, tokens]
-    types: Ints  # [rows, items]
-    names: Ints  # [rows, items, name tokens]
-
-
-class Ragged(NamedTuple):
-    """Lists of ids, laid end to end."""
-
-    values: Ints
-    starts: Ints
+    words: Ints
     lengths: Ints
+    marks: Ints
+    types: Ints
+    names: Ints
+    heard: Ints  # This and the next are from `hearing.doubts`.
+    doubts: Floats
+    speech: Floats
+    asked: Ints  # This and the rest are the fields of `Sentences`.
+    said: Ints
+    acts: Ints
+    new: Ints
+    known: Halves
 
-    @classmethod
-    def from_lengths(cls, values: Ints, lengths: Ints) -> Self:
-        return cls(np.append(values, np.int32(PAD)), lengths.cumsum(dtype=np.int32) - lengths, lengths)
+    def arrays(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        return ((name, getattr(self, name)) for name in self._fields)
 
-    def places(self, rows: Rows | Ints, limit: int | None = None) -> NDArray[np.int64]:
-        """Indices of the chosen lists' values, padded to the longest along a last axis at least one long."""
-        lengths = self.lengths[rows, None]
-        columns = np.arange(lengths.max(initial=1))[:limit]
-        return np.where(columns < lengths, self.starts[rows, None] + columns, -1)
 
-    def padded(self, rows: Rows | Ints, limit: int | None = None) -> Ints:
-        return self.values[self.places(rows, limit)]
+SIDES = {
+    "words": ("rows", "tokens"),
+    "lengths": ("rows",),
+    "marks": ("rows", "tokens"),
+    "types": ("rows", "items"),
+    "names": ("rows", "items", "name"),
+    "heard": ("rows", "terms"),
+    "doubts": ("rows", "terms"),
+    "speech": ("rows", "numbers"),
+    "asked": ("rows", "asked"),
+    "said": ("new", "said"),
+    "acts": ("new", "groups", "ids"),
+    "new": ("rows", "places"),
+    "known": ("rows", "places", "width"),
+}
+FIXED_SIDES = ("numbers", "ids", "places", "width")  # For any one model.
+FRACTIONAL = ("doubts", "speech", "known")
 
 
 class Features(NamedTuple):
     """Many requests, unpadded."""
 
+    requests: Sequence[Request]
     words: Ragged  # Per request.
     marks: Ints  # Per value in `words`.
     mentions: dict[int, list[Mention]]  # By request, for those that have any.
     items: Ragged  # Per request: indices into the next two.
     item_types: Ints
     item_names: Ragged
-
-    def batch(self, rows: Rows) -> Batch:
-        tokens, items = self.words.places(rows), self.items.padded(rows)
-        return Batch(
-            self.words.values[tokens],
-            self.words.lengths[rows],
-            self.marks[tokens],
-            self.item_types[items],
-            self.item_names.padded(items, NAME_TOKENS),
-        )
+    doubts: tuple[Ragged, Floats] | None
+    speech: Floats
 
 
 def shape(token: str) -> str:
@@ -95,6 +98,8 @@ def _unknown(token: str) -> int:
 class Featurizer:
     def __init__(self, spec: Spec) -> None:
         self.find = Finder(spec.targets.nouns)
+        self.sentences = SentenceReader(spec, self._words_of)
+        self._spec = spec
         self._nouns, self._marks_mentions = spec.targets.nouns, spec.sees_mentions
         self._word_ids = {word: index for index, word in enumerate(spec.words)}
         self._pieces = Memo(self._pack, 100_000, 32)  # For each piece of text between spaces.
@@ -116,13 +121,37 @@ class Featurizer:
                 mentions[row] = found
                 marks.write(found, screens[row], self._type_ids, marked[words.starts[row] :])
         return Features(
+            requests,
             words,
             marked,
             mentions,
             items=Ragged.from_lengths(np.arange(1, len(type_ids), dtype=np.int32), sizes),
             item_types=np.array(type_ids, np.int32),
             item_names=names,
+            doubts=hearing.doubts(requests, self._words_of, self._spec) if self._spec.alternatives else None,
+            speech=hearing.speech_features(requests, self._spec.speech),
         )
+
+    def batch(self, features: Features, rows: Rows) -> tuple[Batch, list[Sentence]]:
+        """Also gives the sentences that the network will encode, for `sentences.remember`."""
+        tokens, items = features.words.places(rows), features.items.padded(rows)
+        dialogue, new = self.sentences([features.requests[row] for row in rows.tolist()])
+        heard, doubts = np.zeros((len(rows), 1), np.int32), np.zeros((len(rows), 1), np.float32)
+        if features.doubts:
+            places = features.doubts[0].places(rows, _MOST_HEARD)
+            heard, doubts = features.doubts[0].values[places], features.doubts[1][places]
+        batch = Batch(
+            features.words.values[tokens],
+            features.words.lengths[rows],
+            features.marks[tokens],
+            features.item_types[items],
+            features.item_names.padded(items, NAME_TOKENS),
+            heard,
+            doubts,
+            features.speech[rows],
+            *dialogue,
+        )
+        return batch, new
 
     def rows_with_words(self, features: Features) -> Rows:
         """The requests that are neither empty nor only symbols."""
@@ -137,6 +166,9 @@ class Featurizer:
             packed.append(known(token) or known(shape(token)) or _unknown(token))
             packed.extend(triage.hashes(token, self._nouns))
         return packed.tobytes()
+
+    def _words_of(self, texts: Sequence[str]) -> Ragged:
+        return self._encode(texts)[0]
 
     def _encode(self, texts: Sequence[str]) -> tuple[Ragged, triage.Tokens]:
         packed = list(map(b"".join, map(map, repeat(self._pieces.__getitem__), map(str.split, texts))))
@@ -166,3 +198,8 @@ class Featurizer:
             for n in triage.suspects(said, self._encode(aliases)[1], rows[list(owners)]).tolist():
                 found.setdefault(rows.item(owners[n]), []).append((places.item(owners[n]), aliases[n]))
         return found
+
+
+def smallest_batch(spec: Spec) -> Batch:
+    featurize = Featurizer(replace(spec, words=RESERVED_WORDS))
+    return featurize.batch(featurize([Query("a")]), np.arange(1))[0]

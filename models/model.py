@@ -1,16 +1,21 @@
 """A served model: requests in, predictions out. Every command and the worker go through here."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 
-from models import format_1, tagging, tokenizer
+from models import format_1, hearing, tagging, tokenizer
+from models.arrays import Floats, Ints, Rows
 from models.backends import Backend, Scores
 from models.backends.choice import Device, open_backend
 from models.bundle import STARTER, Bundle, Spec
-from models.features import Features, Featurizer, Floats, Ints, Rows
+from models.dialogue.sentences import Sentence
+from models.features import Batch, Features, Featurizer
 from models.references import choice
 from models.references.mentions import Mention
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Request, Slot
@@ -27,6 +32,7 @@ class Model:
         self.spec = spec
         self.backend = backend
         self._featurize = Featurizer(spec)
+        self._sees_mentions = spec.sees_mentions
         self._rejects_under = spec.threshold if OUT_OF_SCOPE in spec.intents else 0.0
 
     @classmethod
@@ -41,21 +47,56 @@ class Model:
 
     def predict(self, requests: Sequence[Request]) -> list[Prediction]:
         """One prediction a request, in order. None depends on the others."""
+        predictions = self._read(requests)
+        if not self.spec.alternatives:
+            self._put_to_vote(requests, predictions)
+        return [
+            Prediction(OUT_OF_SCOPE, answer.confidence, (), None)
+            if answer.intent == OUT_OF_SCOPE or answer.confidence < self._rejects_under
+            else answer
+            for answer in predictions
+        ]
+
+    def _put_to_vote(self, requests: Sequence[Request], predictions: list[Prediction]) -> None:
+        doubted = {
+            index: hearing.worth_reading(request, predictions[index])
+            for index, request in enumerate(requests)
+            if request.alternatives
+        }
+        if reworded := [request for others, _ in doubted.values() for request in others]:
+            answers = iter(self._read(reworded))
+            for index, (others, shares) in doubted.items():
+                winner = hearing.vote([predictions[index], *islice(answers, len(others))], shares)
+                predictions[index] = replace(winner, confidence=round(winner.confidence, _DECIMALS))
+
+    def _scores(self, features: Features, groups: Sequence[Rows]) -> Iterator[Scores]:
+        """Each batch is made as late as can be, so that it has the sentences encoded in those before."""
+        unencoded: deque[list[Sentence]] = deque()
+
+        def batch(rows: Rows) -> Batch:
+            made, sentences = self._featurize.batch(features, rows)
+            unencoded.append(sentences)
+            return made
+
+        for scores in self.backend.run(map(batch, groups)):
+            sentences = unencoded.popleft()
+            if scores.encoded is not None:
+                self._featurize.sentences.remember(sentences, scores.encoded)
+            yield scores
+
+    def _read(self, requests: Sequence[Request]) -> list[Prediction]:
+        """The likeliest intent of each text, however unsure."""
         features = self._featurize(requests)
         groups = list(_alike(features, self._featurize.rows_with_words(features), self.backend.batch_rows))
         predictions = [_NO_WORDS] * len(requests)
         names, about_items = self.spec.intents, self.spec.targets.intents
-        for rows, scores in zip(groups, self.backend.run(map(features.batch, groups)), strict=True):
+        for rows, scores in zip(groups, self._scores(features, groups), strict=True):
             indices = rows.tolist()
             slots = self._slots([requests[i] for i in indices], scores, features.words.lengths[rows])
             confidences = scores.intent_confidences.astype(float).round(_DECIMALS).tolist()
             answers = zip(indices, scores.intents.tolist(), confidences, strict=True)
             for row, (index, label, confidence) in enumerate(answers):
-                intent = names[label]
-                if intent == OUT_OF_SCOPE or confidence < self._rejects_under:
-                    predictions[index] = Prediction(OUT_OF_SCOPE, confidence, (), None)
-                    continue
-                found, referent = slots.get(row, ()), None
+                intent, found, referent = names[label], slots.get(row, ()), None
                 if intent in about_items:
                     pointing = None if scores.pointing is None else scores.pointing[row]
                     mentions = features.mentions.get(index, ())
@@ -74,7 +115,7 @@ class Model:
         if not (screen := request.screen):
             return None
         targets = self.spec.targets
-        if self.spec.sees_mentions and pointing is not None:
+        if self._sees_mentions and pointing is not None:
             meant = choice.by_score(mentions, pointing)
         else:
             meant = choice.by_rule(self._featurize.find(request.text, screen), request.text, slots, targets)
@@ -104,5 +145,6 @@ def _alike(features: Features, rows: Rows, most: int) -> Iterator[Rows]:
     while len(rows):
         cells = np.maximum.accumulate(widths[:most]) * np.arange(1, len(widths[:most]) + 1)
         size = max(1, int(cells.searchsorted(most * _USUAL_WIDTH, side="right")))
-        yield rows[:size]
+        # A lone row goes twice: its matrix products would take another path, and round differently.
+        yield rows[:size] if min(size, len(rows)) > 1 else rows[[0, 0]]
         rows, widths = rows[size:], widths[size:]

@@ -5,8 +5,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from models.arrays import PAD
 from models.bundle import Spec
-from models.features import PAD
 
 _POSITIONS = 5
 _VALUE_UNITS = 200
@@ -65,7 +65,7 @@ class ScreenCNN(Keys):
         return [self.filters(_mean_vectors(embed, names)).amax(1).relu()]
 
 
-BY_VARIANT: dict[str, type[Keys]] = {
+BY_VARIANT: dict[str | None, type[Keys]] = {
     "keys": Keys,
     "keys-values": KeysAndValues,
     "cnn": ScreenCNN,

@@ -52,6 +52,15 @@ def comparison(reports: Mapping[str, Sequence[Report]]) -> str:
     return "\n\n".join(tables)
 
 
+def costs(reports: Mapping[str, Sequence[Report]], seconds: Mapping[str, float]) -> str:
+    """Each variant's scores on all the examples, beside its processor time for one."""
+    rows = [["all examples", "intent accuracy", "slot F1", "microseconds each"]]
+    for variant, seeds in reports.items():
+        means = (_mean([getattr(r["all"], f1).micro for r in seeds]) for f1 in ("intent_f1", "slot_f1"))
+        rows.append([variant, *map(_percent, means), f"{1e6 * seconds[variant]:.0f}"])
+    return aligned(rows)
+
+
 def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """The first `left` columns are set to the left, and the rest to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models import tokenizer
+from models.arrays import Floats, Ints
 from models.examples import Example
-from models.features import Floats, Ints
 
 OUTSIDE = 0
 UNLABELLED = -1

@@ -1,6 +1,6 @@
 """The worker: `faust -A stream.app worker`.
 
-Kafka -> join_screens -> understand -> publish -> Kafka. Each event on a channel is a whole fetch or batch,
+Kafka -> join_context -> understand -> publish -> Kafka. Each event on a channel is a whole fetch or batch,
 and a channel holds one, so a slow stage holds back those before it.
 """
 
@@ -43,8 +43,8 @@ class Reader(Service):
 
 
 @app.agent(fetches)
-async def join_screens(stream: StreamT[Fetch]) -> None:
-    """Stores screens, and gives each utterance the one that was showing when speech began."""
+async def join_context(stream: StreamT[Fetch]) -> None:
+    """Stores screens and prompts, and gives each utterance those of when speech began, and its dialogue."""
     async for fetch in stream:
         async for batch in pipeline.join(fetch):
             await batches.send(value=batch)

@@ -6,24 +6,27 @@ from collections.abc import Callable, Iterator, Mapping
 from models.jsonl import in_chunks, read_lines
 from models.model import Model
 from stream.core import events, history
-from stream.core.events import BadRecord, Utterance
-from stream.core.history import History, Lookup
+from stream.core.dialogue import Unbroken
+from stream.core.events import BadRecord, Feed, Utterance
+from stream.core.history import History
+from stream.core.join import Found, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.core.routing import IntentEvent, Router
+from stream.settings import Settings
 
 Refuse = Callable[[str], None]  # Takes the place of the dead-letter topic.
 
 
-def read_histories(path: str, now_ms: int, refuse: Refuse) -> dict[str, History]:
+def read_histories(feed: Feed, path: str, now_ms: int, refuse: Refuse) -> dict[str, History]:
     entries: dict[str, list[bytes]] = defaultdict(list)
     for number, line in read_lines(path):
         try:
-            change = events.decode_screen(line, number, now_ms)
+            change = events.decode_change(feed, line, number, now_ms)
         except BadRecord as error:
             refuse(f"{path}, line {number}: {error}")
-            if not (unreadable := events.unreadable_screen(None, line, number, now_ms)):
+            if not (unreadable := events.unreadable_change(None, line, number, now_ms)):
                 continue
             change = unreadable
-        entries[change.device_id].append(history.entry(change))
+        entries[change.device_id].append(history.entry(change.timestamp, change.offset, change.event))
     return {device: History(sorted(found)) for device, found in entries.items()}
 
 
@@ -38,14 +41,31 @@ def read_utterances(path: str, now_ms: int, refuse: Refuse) -> Iterator[Utteranc
 
 def replay(
     utterances: Iterator[Utterance],
-    histories: Mapping[str, History],
+    screens: Mapping[str, History],
+    prompts: Mapping[str, History],
     model: Model,
-    router: Router,
-    max_age_ms: int,
+    settings: Settings,
 ) -> Iterator[list[IntentEvent]]:
-    nothing = History([])
+    router = Router(settings.load_routes(), model.name, model.spec)
+    dialogues, nothing = settings.dialogues(model.spec.turns), History([])
+    turns: dict[str, History] = defaultdict(lambda: History([]))
+
+    def as_of(lookup: Lookup[Found], histories: Mapping[str, History], utterance: Utterance) -> Found:
+        found = lookup.find(utterance, histories.get(utterance.device_id, nothing), widest=True)
+        assert found, "a whole history settles every time"
+        return found
+
+    def in_dialogue(request: Joined) -> Joined:
+        asked, own = as_of(PromptLookup(), prompts, request.utterance), turns[request.utterance.device_id]
+        placed = dialogues.place(request, 0, asked, own, Unbroken(), widest=True)
+        assert placed
+        if placed.entry:
+            own.add(placed.entry)
+        return placed.request
+
     for chunk in in_chunks(utterances):
-        lookup = Lookup(max_age_ms)
-        joins = (lookup.join(u, histories.get(u.device_id, nothing), widest=True) for u in chunk)
-        requests = [joined for joined in joins if joined]  # A whole history settles every one.
+        lookup = ScreenLookup(1000 * settings.screen_max_age_s)
+        requests = [as_of(lookup, screens, utterance) for utterance in chunk]
+        if prompts or model.spec.turns > 1:
+            requests = list(map(in_dialogue, requests))
         yield router.intent_events(requests, model.predict(requests))

@@ -12,6 +12,8 @@ from msgspec import Meta, Struct
 from models.backends.choice import Device
 from models.bundle import STARTER
 from models.errors import UserError
+from models.schema import TURNS
+from stream.core.dialogue import Dialogues
 from stream.core.routing import Route, parse_routes
 
 _BROKER = re.compile(r"(?:kafka://)?((?:\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?)/?")
@@ -25,6 +27,8 @@ class Settings(Struct, frozen=True):
     device: Device = "auto"
     routes: str = str(Path(__file__).with_name("routes.toml"))
     screen_max_age_s: Annotated[int, Meta(ge=1, le=10**8)] = 30 * 60
+    dialogue_silence_s: Annotated[int, Meta(ge=1, le=10**8)] = 5 * 60
+    dialogue_turns: Annotated[int, Meta(ge=1, le=TURNS)] = TURNS
     join_wait_ms: Annotated[int, Meta(ge=0, le=10_000)] = 0
     join_timeout_ms: Annotated[int, Meta(ge=100, le=10**8)] = 15_000
 
@@ -72,6 +76,9 @@ class Settings(Struct, frozen=True):
     def qualified(self, name: str) -> str:
         """A topic, consumer group or Redis key, in this deployment's namespace."""
         return f"{self.namespace}.{name}" if self.namespace else name
+
+    def dialogues(self, model_turns: int) -> Dialogues:
+        return Dialogues(1000 * self.dialogue_silence_s, min(self.dialogue_turns, model_turns))
 
     def load_routes(self) -> dict[str, Route]:
         try:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from models.features import Batch, Floats, Ints
+from models.arrays import Floats, Ints
+from models.features import Batch
 
 
 class Outputs(NamedTuple):
@@ -11,6 +12,7 @@ class Outputs(NamedTuple):
 
     intent_probabilities: Floats  # [rows, intents]
     token_scores: Floats  # [tokens, tags, rows]: see `network.Tagger`.
+    encoded: Floats | None = None  # [new sentences, width]
 
 
 class Scores(NamedTuple):
@@ -21,6 +23,7 @@ class Scores(NamedTuple):
     tags: Ints  # [rows, tokens]
     tag_confidences: Floats
     pointing: Floats | None = None  # Above 0 where a mention that begins at this token is meant.
+    encoded: Floats | None = None
 
 
 class Backend(Protocol):

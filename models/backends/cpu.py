@@ -27,9 +27,9 @@ class CpuBackend:
         return map(self.scores, batches)
 
     def scores(self, batch: Batch) -> Scores:
-        intents, tokens = Outputs(*self.outputs(batch))
+        intents, tokens, encoded = Outputs(*self.outputs(batch))
         tags = tagging.choose_tags(tagging.best_taggings(tokens[:, :-1], batch.lengths))
-        return Scores(intents.argmax(1).astype(np.int32), intents.max(1), *tags, tokens[:, -1].T)
+        return Scores(intents.argmax(1).astype(np.int32), intents.max(1), *tags, tokens[:, -1].T, encoded)
 
     def outputs(self, batch: Batch) -> list[Any]:
         return list(self._session.run(None, {name: getattr(batch, name) for name in self._inputs}))

@@ -1,8 +1,7 @@
 """The bundle's network on an NVIDIA GPU: fused kernels, replayed as CUDA graphs.
 
-Batches are padded to the smallest shape, doubled along each side as needed, so a few graphs serve them
-all. Each graph copies its batch from a pinned buffer, runs, and copies the scores back to another, while
-the host prepares the next batch.
+Each graph copies its batch from a pinned buffer, runs, and copies the scores back to another, while the
+host prepares the next batch.
 
 If the card fails, the batch in hand and every later one is served by the fallback, and the log says so.
 """
@@ -10,26 +9,23 @@ If the card fails, the batch in hand and every later one is served by the fallba
 import functools
 import itertools
 import logging
-import math
 from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
 import onnx
 import torch
-from torch import Tensor
 
 from models.backends import Backend, Scores
-from models.backends.kernels import fuse, read_scores
-from models.bundle import Bundle
-from models.features import Batch
+from models.backends.kernels import fuse
+from models.backends.staging import Sizes, Stage, padded_sizes
+from models.bundle import Bundle, Spec
+from models.features import Batch, smallest_batch
 from models.format_1 import migrate_weights
 from models.network import Network, WordTable
 
 log = logging.getLogger("deixis.model")
 
-_Shape = tuple[int, ...]  # Rows, tokens, items, name tokens.
-_SMALLEST = (64, 8, 5, 4)
 _GRAPHS_KEPT = 128
 
 
@@ -47,69 +43,29 @@ def load_network(bundle: Bundle) -> Network:
     return network.eval().requires_grad_(False)
 
 
-def _padded_shape(batch: Batch) -> _Shape:
-    sizes = (*batch.words.shape, *batch.names.shape[1:])
-    return tuple(
-        least << ((size - 1) // least).bit_length() for size, least in zip(sizes, _SMALLEST, strict=True)
-    )
-
-
-def _split(buffer: Tensor, shapes: list[_Shape]) -> list[Tensor]:
-    parts = buffer.split_with_sizes([math.prod(shape) for shape in shapes])
-    return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
-
-
 class _Graph:
-    """The network captured for one shape of batch, with its buffers."""
+    """The network captured for one shape of batch."""
 
-    def __init__(self, network: Network, shape: _Shape, pool: "torch.cuda._POOL_HANDLE") -> None:
-        rows, tokens, items, name = shape
-        inputs: list[_Shape] = [(rows, tokens), (rows,), (rows, tokens), (rows, items), (rows, items, name)]
-        outputs: list[_Shape] = [(rows,), (rows,), *[(rows, tokens)] * 3]
-        upload, download = (
-            torch.zeros(sum(map(math.prod, shapes)), dtype=torch.int32, pin_memory=True)
-            for shapes in (inputs, outputs)
-        )
-        self._inputs = [part.numpy() for part in _split(upload, inputs)]
-        self._outputs = [part.numpy() for part in _split(download, outputs)]
-
-        def compute() -> None:
-            words, lengths, *context = _split(upload.to("cuda", non_blocking=True), inputs)
-            intents, by_token = network(words, lengths, *context)
-            scores = read_scores(intents, by_token, lengths)
-            download.copy_(
-                torch.cat([part.flatten().view(torch.int32) for part in scores]), non_blocking=True
-            )
-
+    def __init__(self, network: Network, sizes: Sizes, pool: "torch.cuda._POOL_HANDLE") -> None:
+        self._stage = Stage(network, sizes, "cuda")
         self._graph = torch.cuda.CUDAGraph()
         self._stream = torch.cuda.current_stream()
         with torch.cuda.stream(_capturing_stream()):
-            compute()  # Compiling and library set-up cannot be captured.
+            self._stage.compute()  # Compiling and library set-up cannot be captured.
             torch.cuda.synchronize()
             self._graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
-                compute()
+                self._stage.compute()
             finally:
                 self._graph.capture_end()
 
     def start(self, batch: Batch) -> None:
-        for buffer, values in zip(self._inputs, batch, strict=True):
-            if buffer.shape != values.shape:
-                buffer.fill(0)
-            buffer[tuple(map(slice, values.shape))] = values
+        self._stage.write(batch)
         self._graph.replay()
 
     def finish(self, batch: Batch) -> Scores:
         self._stream.synchronize()
-        rows, tokens = batch.words.shape
-        intents, intent_confidences, tags, tag_confidences, pointing = self._outputs
-        return Scores(
-            intents[:rows].copy(),
-            intent_confidences[:rows].view(np.float32).copy(),
-            tags[:rows, :tokens].copy(),
-            tag_confidences[:rows, :tokens].view(np.float32).copy(),
-            pointing[:rows, :tokens].view(np.float32).copy(),
-        )
+        return self._stage.read(batch)
 
 
 @functools.cache
@@ -118,20 +74,20 @@ def _capturing_stream() -> torch.cuda.Stream:
 
 
 class CudaBackend:
-    def __init__(self, network: Network, fallback: Backend) -> None:
+    def __init__(self, network: Network, spec: Spec, fallback: Backend) -> None:
         """`network` is already on the card."""
         self.device = "cuda"
         self.batch_rows = 1024
         self._fallback = fallback
         self._network = network
-        self._graphs: dict[_Shape, _Graph] = {}
-        self._graph(_SMALLEST)  # Proves that the kernels compile and run here.
+        self._graphs: dict[Sizes, _Graph] = {}
+        self._graph(padded_sizes(smallest_batch(spec)))  # Proves that the kernels compile and run here.
 
     @classmethod
     def open(cls, bundle: Bundle, fallback: Backend) -> Self:
         if not torch.cuda.is_available():
             raise RuntimeError("torch finds no usable GPU")
-        return cls(fuse(load_network(bundle).cuda()), fallback)
+        return cls(fuse(load_network(bundle).cuda()), bundle.spec, fallback)
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scores]:
         batches = iter(batches)
@@ -150,7 +106,7 @@ class CudaBackend:
         for batch in batches:
             unanswered.append(batch)
             scores = running.finish(unanswered[0]) if running else None
-            running = self._graph(_padded_shape(batch))
+            running = self._graph(padded_sizes(batch))
             running.start(batch)
             if scores:
                 del unanswered[0]
@@ -160,10 +116,10 @@ class CudaBackend:
             del unanswered[0]
             yield scores
 
-    def _graph(self, shape: _Shape) -> _Graph:
-        if shape not in self._graphs:
+    def _graph(self, sizes: Sizes) -> _Graph:
+        if sizes not in self._graphs:
             if len(self._graphs) in (0, _GRAPHS_KEPT):
                 # One graph runs at a time, so they can share their working memory.
                 self._graphs, self._pool = {}, torch.cuda.graph_pool_handle()
-            self._graphs[shape] = _Graph(self._network, shape, self._pool)
-        return self._graphs[shape]
+            self._graphs[sizes] = _Graph(self._network, sizes, self._pool)
+        return self._graphs[sizes]

@@ -208,6 +208,7 @@ class _FusedScreen(nn.Module):
         matrices = screen.filters.weight, screen.narrow.weight[:, :keys], screen.narrow.weight[:, keys:]
         filters, by_key, by_value = map(_tiled, matrices)
         self.weights = table, filters, by_key, by_value, _padded(screen.narrow.bias, by_key.shape[1])
+        self.width = screen.narrow.out_features
         self.widths = *filters.shape, *by_key.shape
 
     def forward(self, embed: nn.Module, types: Tensor, names: Tensor) -> Tensor:
@@ -215,7 +216,7 @@ class _FusedScreen(nn.Module):
         _screen[(triton.cdiv(len(types), _ROWS),)](
             types, names, *self.weights, context, *names.shape, *self.widths, _ROWS
         )
-        return context
+        return context[:, : self.width].contiguous()
 
 
 class _FusedBiLSTM(nn.Module):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from models import tagging
+from models.arrays import Floats, Ints
 from models.backends import Outputs, Scores
 from models.backends.cpu import CpuBackend
 from models.bundle import Reranking, Spec
-from models.features import Batch, Floats, Ints
+from models.features import Batch
 
 _BEST = 10
 
@@ -40,10 +41,11 @@ class Reranker(CpuBackend):
         )
 
     def scores(self, batch: Batch) -> Scores:
-        return self.reranked(*self.shortlists(batch))
+        outputs = Outputs(*self.outputs(batch))
+        return self.reranked(*self.shortlists(batch, outputs))._replace(encoded=outputs.encoded)
 
-    def shortlists(self, batch: Batch) -> tuple[Shortlist, Shortlist]:
-        intents, tokens = Outputs(*self.outputs(batch))
+    def shortlists(self, batch: Batch, outputs: Outputs) -> tuple[Shortlist, Shortlist]:
+        intents, tokens, _ = outputs
         taggings = np.ascontiguousarray(
             tagging.best_taggings(tokens[:, :-1], batch.lengths).transpose(2, 0, 1)
         )

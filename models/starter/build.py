@@ -7,12 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from models import tables
-from models.bundle import STARTER
+from models.bundle import STARTER, Widths
 from models.errors import UserError
 from models.evaluation import evaluate
 from models.examples import Example
 from models.model import Model
 from models.schema import OUT_OF_SCOPE
+from models.starter.answers import Answers
 from models.starter.generator import Generator
 from models.starter.public import everyday_requests
 from models.starter.wording import Dice, Piece, sentence
@@ -24,23 +25,37 @@ from models.training.vectors import load_vectors
 SEED = 0
 ABOUT_ITEMS = 90_000
 EVERYDAY = 9_000
+ANSWERS = 22_000
 WORD_SALAD = 800
-RECIPE = Recipe(variant="match", seed=SEED, most_steps=13_000, nonsense=0.012, pretrained_words=35_000)
+RECIPE = Recipe(
+    variant="match+prompt-gru",
+    seed=SEED,
+    most_steps=15_000,
+    nonsense=0.012,
+    pretrained_words=32_000,
+    widths=Widths(context=8),
+)
 _TITLES = ("CreativeWork.name", "Movie.name", "MusicWork.name", "Book.name")
 
 
 def training_examples(data: Path) -> list[Example]:
     dice = Dice(SEED)
     public = everyday_requests(data)
-    titles = {e.text[s.start : s.end] for e in public for s in e.slots or () if s.label in _TITLES}
-    generator = Generator(sorted(titles), SEED)
+    generator = Generator(sorted(_values(public, *_TITLES)), SEED)
     examples = [generator.distracted(_casual(e, generator) if dice.chance(0.4) else e, 0.1) for e in public]
     examples += [generator.example() for _ in range(ABOUT_ITEMS)]
     examples += [generator.everyday() for _ in range(EVERYDAY)]
+    names = {label: sorted(_values(public, label)) for label in ("Place.name", "Person.name")}
+    answers = Answers(generator, names)
+    examples += [answers.example() for _ in range(ANSWERS)]
     words = sorted({word for example in public for word in example.text.split()})
     salads = (" ".join(dice.choices(words, k=dice.randint(3, 7))) for _ in range(WORD_SALAD))
     examples += [Example(text, intent=OUT_OF_SCOPE, slots=()) for text in salads]
     return [_repunctuated(example, dice) for example in examples]
+
+
+def _values(examples: list[Example], *labels: str) -> set[str]:
+    return {e.text[s.start : s.end] for e in examples for s in e.slots or () if s.label in labels}
 
 
 def _casual(example: Example, generator: Generator) -> Example:

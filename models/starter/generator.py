@@ -18,9 +18,9 @@ _MEDIA_OF_VERB = {"watching": ("Movie", "Video"), "listening": ("Book", "MusicWo
 
 class Generator:
     def __init__(self, titles: Sequence[str], seed: int) -> None:
-        self._dice = Dice(seed)
-        self._screens = Screens(titles, self._dice)
-        self._meanings = Meanings(self._screens, self._dice)
+        self.dice = Dice(seed)
+        self.screens = Screens(titles, self.dice)
+        self._meanings = Meanings(self.screens, self.dice)
         self._wordings = load("wordings.toml")
         self._frames = self._wordings["frames"]
 
@@ -28,28 +28,34 @@ class Generator:
         """A request about an item."""
         return self._request(*self._meanings.draw())
 
+    def choice(self, frames: str) -> tuple[Type, Example]:
+        """An answer to "Which one?". Most are in one of these frames, which have no verb."""
+        kind, meaning = self._meanings.draw()
+        is_bare = bool(meaning.phrase) and not meaning.verbs and self.dice.chance(0.6)
+        return kind, self._request(kind, meaning, self.dice.pick(frames) if is_bare else None)
+
     def everyday(self) -> Example:
         patterns = self._wordings["everyday"]
-        intent = OUT_OF_SCOPE if self._dice.chance(0.2) else self._dice.choice(list(patterns))
+        intent = OUT_OF_SCOPE if self.dice.chance(0.2) else self.dice.choice(list(patterns))
         pattern = patterns[intent]
-        text, slots = sentence(self.casual(pieces(self._dice.pick(pattern)), "please|now|thanks|for me"))
+        text, slots = sentence(self.casual(pieces(self.dice.pick(pattern)), "please|now|thanks|for me"))
         return self.distracted(Example(text, intent=intent, slots=slots), 0.4)
 
     def distracted(self, example: Example, chance: float) -> Example:
         """Sometimes under a screen whose titles happen to hold its words, as Up and It do "turn it up"."""
-        dice, words = self._dice, example.text.split()
+        dice, words = self.dice, example.text.split()
         if not dice.chance(chance) or example.intent.startswith(_PLAY):
             return example
-        screen, _ = self._screens.screen(dice.choice(self._screens.types))
+        screen, _ = self.screens.screen(dice.choice(self.screens.types))
         for at in dice.sample(range(len(screen)), min(len(screen), dice.randint(1, 2))):
             word = dice.choice(words)
             is_whole = len(words) > 1 and dice.chance(0.6)
-            screen[at] = replace(screen[at], name=word if is_whole else f"{word} {self._screens.title()}")
+            screen[at] = replace(screen[at], name=word if is_whole else f"{word} {self.screens.title()}")
         return replace(example, screen=tuple(screen), referent=None, contextual=False)
 
     def casual(self, said: list[Piece], closers: str) -> list[Piece]:
         """With what people put before, within and after a request."""
-        dice = self._dice
+        dice = self.dice
         if dice.chance(0.08):
             at = dice.randrange(len(said))
             said = [*said[:at], dice.pick(self._frames["fillers"]), *said[at:]]
@@ -57,10 +63,12 @@ class Generator:
         opener = dice.pick(self._frames["openers"]) + comma if dice.chance(0.2) else ""
         return [opener, *said, f"{comma} {dice.pick(closers)}" if dice.chance(0.22) else ""]
 
-    def _request(self, kind: Type, meaning: Meaning) -> Example:
-        dice, frames = self._dice, self._frames
+    def _request(self, kind: Type, meaning: Meaning, answer: str | None = None) -> Example:
+        dice, frames = self.dice, self._frames
         closers, others = frames["closers"], self._wordings["actions"].get(meaning.entity)
-        if meaning.verbs or (kind.verbs and dice.chance(0.62)):
+        if answer:
+            verbs, frame, intent = "", answer, f"{_CHOOSE}<{meaning.entity}>"
+        elif meaning.verbs or (kind.verbs and dice.chance(0.62)):
             verbs = meaning.verbs or (kind.verbs if dice.chance(0.4) else frames["play_verbs"])
             frame = dice.pick(frames["play"])
             fits = all(kind.entity in media for verb, media in _MEDIA_OF_VERB.items() if verb in frame)
@@ -85,7 +93,7 @@ class Generator:
                 text, tuple(meaning.screen), intent=_DENY, slots=(), referent=None, contextual=False
             )
         if meaning.phrase and verbs and dice.chance(0.1):
-            talk = f"{dice.pick('i|we|you|it is|there was')} {self._screens.title()}"
+            talk = f"{dice.pick('i|we|you|it is|there was')} {self.screens.title()}"
             frame = dice.pick(frames["chatty"]).replace("~", re.sub("[$@]", "", talk))
         before, after = frame.replace("$", dice.pick(verbs)).split("@")
         said = [*self._disfluent(before.split(), meaning), *after.split()]
@@ -102,7 +110,7 @@ class Generator:
 
     def _disfluent(self, before: list[str], meaning: Meaning) -> list[Piece]:
         """The words up to the end of the phrase. A false start has no slots."""
-        dice, phrase = self._dice, meaning.phrase
+        dice, phrase = self.dice, meaning.phrase
         if dice.chance(0.06):  # A stammer.
             begun = sentence(phrase)[0].split()[:1]
             return [*before, *dice.choice([before[-1:], before, ["the"], begun, begun]), *phrase]
@@ -111,7 +119,7 @@ class Generator:
         n = dice.randrange(len(meaning.screen))
         if n == meaning.item:
             return [*before, *phrase]
-        named: list[Piece] = [self._screens.spoken(meaning.screen[n].name)]
+        named: list[Piece] = [self.screens.spoken(meaning.screen[n].name)]
         wrong, _ = sentence(
             named if dice.chance(0.4) else phrases.position(dice, n + 1, len(meaning.screen), THING, None)
         )
@@ -129,6 +137,6 @@ class Generator:
 
     def _misheard(self, piece: Piece) -> Piece:
         slips = self._wordings["misheard"].get(piece if isinstance(piece, str) else piece[1])
-        if not slips or not self._dice.chance(0.03):
+        if not slips or not self.dice.chance(0.03):
             return piece
-        return self._dice.pick(slips) if isinstance(piece, str) else (piece[0], self._dice.pick(slips))
+        return self.dice.pick(slips) if isinstance(piece, str) else (piece[0], self.dice.pick(slips))

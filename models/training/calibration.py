@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from models.backends import Outputs
 from models.backends.reranker import Reranker
 from models.bundle import Reranking, Spec
 from models.examples import Example
@@ -32,9 +33,9 @@ def calibrate(network: Network, dev: Iterable[Labelled], nonsense_class: int) ->
     logits, intents = [], []
     with torch.no_grad():
         for batch in dev:
-            words, lengths, marks, types, names = map(torch.from_numpy, batch.inputs)
-            _, summary = network.lstm(*network.inputs(words, marks, types, names), lengths)
-            logits.append(torch.stack([network.intent_head(summary), network.ngrams(words, marks, types)], 2))
+            tensors = list(map(torch.tensor, batch.inputs))
+            _, summary = network.read(network.inputs(tensors))
+            logits.append(torch.stack([network.intent_head(summary), network.ngrams(tensors)], 2))
             intents.append(torch.from_numpy(batch.intents).long())
     both, wanted = torch.cat(logits), torch.cat(intents)
     shifted = (torch.arange(both.shape[1]) == nonsense_class) * (wanted == nonsense_class).any()
@@ -75,13 +76,15 @@ def choose_reranking(
 ) -> Reranking:
     """The alpha and beta on the grid that get most of dev's intents right, and most of its taggings."""
     needs_screen = tuple(
-        sorted(spec.targets.intents.keys() - {e.intent for e in examples if not e.is_contextual})
+        sorted(
+            spec.targets.intents.keys() - {e.intent for e in examples if not (e.screen and e.is_contextual)}
+        )
     )
     grid = [Reranking(alpha, beta, needs_screen) for alpha in _GRID for beta in _GRID]
     reranker = Reranker(graph, spec, grid[0])
     right = np.zeros(len(grid))
     for batch in dev:
-        shortlists = reranker.shortlists(batch.inputs)
+        shortlists = reranker.shortlists(batch.inputs, Outputs(*reranker.outputs(batch.inputs)))
         for index, reranker.rules in enumerate(grid):
             scores = reranker.reranked(*shortlists)
             tagged = (scores.tags == batch.tags) | (batch.tags == UNLABELLED) | (batch.inputs.words == 0)

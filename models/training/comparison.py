@@ -2,12 +2,16 @@
 
 import logging
 import multiprocessing
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 from models.backends.choice import Device
 from models.examples import Example
+from models.jsonl import in_chunks
 from models.model import Model
 from models.schema import Prediction
 from models.training.embedding import Vectors
@@ -17,7 +21,12 @@ from models.training.trainer import train
 log = logging.getLogger("deixis.train")
 
 
-def predictions_of(
+class Run(NamedTuple):
+    predictions: list[Prediction]
+    seconds: float  # Of the processor, for each.
+
+
+def runs_of(
     recipes: Sequence[Recipe],
     examples: Sequence[Example],
     dev: Sequence[Example] | None,
@@ -25,14 +34,14 @@ def predictions_of(
     vectors: Vectors,
     jobs: int,
     device: Device = "auto",
-) -> Iterator[list[Prediction]]:
+) -> Iterator[Run]:
     """Each recipe's answers to `test`, in order. Each of the `jobs` processes uses one core."""
     run = partial(_train_and_predict, examples, dev, test, vectors, device)
     log.info("training %d models, %d at a time", len(recipes), jobs)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _be_quiet) as pool:
-        for number, predictions in enumerate(pool.map(run, recipes), start=1):
+        for number, result in enumerate(pool.map(run, recipes), start=1):
             log.info("trained %d of %d", number, len(recipes))
-            yield predictions
+            yield result
 
 
 def _be_quiet() -> None:
@@ -46,5 +55,8 @@ def _train_and_predict(
     vectors: Vectors,
     device: Device,
     recipe: Recipe,
-) -> list[Prediction]:
-    return Model.open(train("compared", examples, dev, vectors, recipe, device), device).predict(test)
+) -> Run:
+    model = Model.open(train("compared", examples, dev, vectors, recipe, device), device)
+    start = time.process_time()
+    predictions = list(chain.from_iterable(map(model.predict, in_chunks(test))))
+    return Run(predictions, (time.process_time() - start) / len(test))

@@ -10,9 +10,10 @@ from msgspec import UNSET
 from numpy.typing import NDArray
 
 from models import tagging
+from models.arrays import Ints, Rows
 from models.bundle import Spec
 from models.examples import Example
-from models.features import Batch, Featurizer, Ints, Rows
+from models.features import Batch, Featurizer
 from models.training.targets import referent_index
 
 _SORTED_TOGETHER = 40  # Batches. Sorting by length within so few saves padding and keeps them mixed.
@@ -71,6 +72,7 @@ class Encoder:
 
 class Dataset:
     def __init__(self, examples: Sequence[Example], encoder: Encoder) -> None:
+        self._featurize = encoder.featurize
         self._features = features = encoder.featurize(examples)
         self._rows = encoder.featurize.rows_with_words(features)
         self._intents = np.array([encoder.intent(example) for example in examples], np.int32)
@@ -97,4 +99,4 @@ class Dataset:
             rows = batches[index]
             tokens = words.places(rows)
             labels = self._intents[rows], self._tags[tokens], self._mentions[tokens], self._means_none[rows]
-            yield Labelled(self._features.batch(rows), *labels)
+            yield Labelled(self._featurize.batch(self._features, rows)[0], *labels)

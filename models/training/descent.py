@@ -2,14 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 from tqdm import tqdm
 
-from models.network import Network
+from models.network import Inputs, Network
 from models.tagging import IMPOSSIBLE, UNLABELLED
 from models.training.dataset import RIGHT, Labelled
 from models.training.recipe import Recipe
@@ -19,6 +20,7 @@ _HIGHEST_SCORE = 40.0  # Its exponential must fit a float.
 
 
 class _Wanted(NamedTuple):
+    words: Tensor
     lengths: Tensor
     intents: Tensor
     tags: Tensor
@@ -42,34 +44,45 @@ def fit(network: Network, batches: Iterator[Labelled], steps: int, recipe: Recip
 
 def _accumulate_gradients(network: Network, batch: Labelled, recipe: Recipe) -> None:
     """For the batch as it is, and again with its vectors moved the way that does most harm."""
-    words, lengths, marks, types, names, *labels = (
-        torch.from_numpy(array).to(network.lstm.bias.device).long() for array in (*batch.inputs, *batch[1:])
+
+    def on_device(array: NDArray[Any]) -> Tensor:
+        tensor = torch.tensor(array, device=network.lstm.bias.device)
+        return tensor if tensor.is_floating_point() else tensor.long()
+
+    tensors = [on_device(array) for _, array in batch.inputs.arrays()]
+    wanted = _Wanted(
+        *tensors[:2], *map(on_device, (batch.intents, batch.tags, batch.mentions, batch.means_none))
     )
-    wanted = _Wanted(lengths, *labels)
-    inputs = [part for part in network.inputs(words, marks, types, names) if part is not None]
-    # Both passes stop at these copies, so the embedding's gradient is worked out once.
-    vectors, *context = copies = [part.detach().requires_grad_() for part in inputs]
-    screen = context[0] if context else None
-    torch.autograd.backward(_loss(network, vectors, screen, wanted, recipe))
-    if recipe.push and (worst := vectors.grad) is not None:
-        size = recipe.push * lengths[:, None, None].sqrt() / (worst.norm(dim=(1, 2), keepdim=True) + 1e-12)
-        torch.autograd.backward(_loss(network, vectors + size * worst, screen, wanted, recipe))
-    torch.autograd.backward(inputs, [part.grad for part in copies])
+    inputs = network.inputs(tensors)
+    # Both passes stop at these copies, so the gradient of all that comes before is worked out once.
+    parts = {
+        name: part for name in ("vectors", "context", "cues") if (part := getattr(inputs, name)) is not None
+    }
+    copies = {name: part.detach().requires_grad_() for name, part in parts.items()}
+    inputs = inputs._replace(**copies)
+    torch.autograd.backward(_loss(network, inputs, wanted, recipe))
+    if recipe.push and (worst := inputs.vectors.grad) is not None:
+        size = (
+            recipe.push
+            * inputs.lengths[:, None, None].sqrt()
+            / (worst.norm(dim=(1, 2), keepdim=True) + 1e-12)
+        )
+        pushed = inputs._replace(vectors=inputs.vectors + size * worst)
+        torch.autograd.backward(_loss(network, pushed, wanted, recipe))
+    torch.autograd.backward(list(parts.values()), [part.grad for part in copies.values()])
 
 
-def _loss(
-    network: Network, vectors: Tensor, screen: Tensor | None, wanted: _Wanted, recipe: Recipe
-) -> Tensor:
+def _loss(network: Network, inputs: Inputs, wanted: _Wanted, recipe: Recipe) -> Tensor:
     def dropout(values: Tensor) -> Tensor:
         return values * torch.rand_like(values).gt_(recipe.dropout).div_(1 - recipe.dropout)
 
-    vectors = dropout(vectors)
-    states, summary = network.lstm(vectors, screen, wanted.lengths)
+    vectors = dropout(inputs.vectors)
+    states, summary = network.read(inputs._replace(vectors=vectors))
     intents = network.intent_head(dropout(summary))
     loss = cross_entropy(intents, wanted.intents, label_smoothing=recipe.smoothing)
     has_slots = network.tagger.scores.out_features > 1
     if has_slots or network.marks:
-        scores = network.tagger(vectors, dropout(states), intents.detach().softmax(1))
+        scores = network.token_scores(wanted.words, vectors, dropout(states), intents.detach().softmax(1))
         if has_slots:
             loss = loss + tagging_loss(scores[..., :-1], wanted.tags, wanted.lengths).mean()
         if network.marks:

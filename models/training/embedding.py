@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from models import tokenizer
+from models.arrays import PAD, Floats
 from models.examples import Example
-from models.features import PAD, RESERVED_WORDS, UNKNOWN_WORD, Floats, shape
+from models.features import RESERVED_WORDS, UNKNOWN_WORD, shape
 from models.network import WordTable
 
 Vectors = dict[str, Floats]  # Pretrained, by token, commonest first.
@@ -23,6 +24,8 @@ _RARE = 0.5  # A word seen n times loses its learned vector a further _RARE / (n
 def count_words(examples: Sequence[Example]) -> Counter[str]:
     counts = Counter(token for example in examples for token in tokenizer.tokens(example.text))
     names = dict.fromkeys(item.name for example in examples for item in example.screen or ())
+    names |= dict.fromkeys(other.text for example in examples for other in example.alternatives or ())
+    names |= dict.fromkeys(example.prompt.text for example in examples if example.prompt)
     counts.update(token for name in names for token in tokenizer.tokens(name))
     return counts
 

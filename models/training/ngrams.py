@@ -15,10 +15,10 @@ from scipy import sparse
 from torch import Tensor
 
 from models import screen_encoders, tokenizer
+from models.arrays import PAD, Floats
 from models.bundle import Spec
 from models.examples import Example
-from models.features import PAD, Floats
-from models.network import NGrams, word_pairs
+from models.network import NGrams, prompt_words, word_pairs
 from models.references.marks import PLACES
 from models.training.dataset import Labelled
 from models.training.sharing import intent_groups
@@ -28,6 +28,7 @@ _SHARING = 1.0
 _ITERATIONS = 30
 _MOST_BUCKETS = 30_011
 _CONTEXT_SCALE = 0.5
+_PROMPT_SCALE = 0.7
 _Matrix = Any  # scipy has no types.
 
 
@@ -42,9 +43,14 @@ def fit(model: NGrams, batches: Sequence[Labelled], spec: Spec, pretrained: Tens
     words = _counts([batch.words for batch in inputs], len(spec.words))
     pairs = [word_pairs(torch.from_numpy(batch.words), spec.widths.pairs).numpy() for batch in inputs]
     paired = _counts(pairs, len(model.pairs))
+    said = words
+    if model.sees_doubts:
+        doubts = _counts([batch.heard for batch in inputs], len(spec.words) + len(model.pairs))
+        doubts.data = np.concatenate([batch.doubts[batch.heard != PAD] for batch in inputs])
+        words, paired = words + doubts[:, : len(spec.words)], paired + doubts[:, len(spec.words) :]
     (seen, rarity), (pairs_seen, pair_rarity) = _rarity(words, copies), _rarity(paired, copies)
     weights = np.ceil(16 * rarity**2) / 16  # Sums of sixteenths are exact.
-    scale = sparse.diags(1 / np.sqrt((words @ weights).clip(1)))
+    scale = sparse.diags(1 / np.sqrt((said @ weights).clip(1)))
 
     # Each table's rows, as features.
     own = sparse.diags(rarity, format="csc")[:, seen > 0]
@@ -55,6 +61,9 @@ def fit(model: NGrams, batches: Sequence[Labelled], spec: Spec, pretrained: Tens
     if model.sees_marks:
         firsts = [batch.marks * (batch.marks % PLACES % 2) for batch in inputs]
         blocks.append(_CONTEXT_SCALE * _counts(firsts, len(model.marks)))
+    if model.sees_prompts:
+        asked = _counts([prompt_words(torch.tensor(b.asked)).numpy() for b in inputs], len(model.prompts))
+        blocks.append(_PROMPT_SCALE * sparse.diags(asked.sum(1).A1.clip(1) ** -0.5) @ asked)
     dense = [scale @ words @ vectors, np.ones((words.shape[0], 1), np.float32)]
     if model.sees_keys:
         keys = [screen_encoders.keys(torch.from_numpy(batch.types), len(model.keys)) for batch in inputs]
@@ -65,15 +74,17 @@ def fit(model: NGrams, batches: Sequence[Labelled], spec: Spec, pretrained: Tens
         sparse.hstack(blocks, "csr"), np.hstack(dense), intents, intent_groups(spec), _PENALTY * copies
     )
     parts = np.split(fitted, np.cumsum([block.shape[1] for block in (*blocks, *dense)]))
-    by_word, by_pair, *by_mark = parts[: len(blocks)]
+    by_word, by_pair, *by_context = parts[: len(blocks)]
     by_vector, bias, *by_key = parts[len(blocks) : -1]
 
     model.weights[:, 0], model.bias[:] = torch.from_numpy(weights), torch.from_numpy(bias[0])
     model.steps[0] = _store(
         [of_words @ by_word + vectors @ by_vector, of_pairs @ by_pair], [model.words, model.pairs]
     )
-    if by_mark:
-        model.steps[1] = _store([_CONTEXT_SCALE * by_mark[0]], [model.marks])
+    if model.sees_marks:
+        model.steps[1] = _store([_CONTEXT_SCALE * by_context[0]], [model.marks])
+    if model.sees_prompts:
+        model.steps[2] = _store([_PROMPT_SCALE * by_context[-1]], [model.prompts])
     if by_key:
         model.keys[:] = torch.from_numpy(_CONTEXT_SCALE * by_key[0])
 
@@ -87,7 +98,7 @@ def _counts(batches: Sequence[Any], size: int) -> _Matrix:
 
 def _rarity(counts: _Matrix, copies: int) -> tuple[Floats, Floats]:
     """How many examples each column is in, and its inverse document frequency."""
-    seen = np.asarray((counts > 0).sum(0), np.float32)[0] / copies
+    seen = np.asarray(counts.minimum(1).sum(0), np.float32)[0] / copies
     rarity = np.log((counts.shape[0] / copies + 4) / (seen + 3), dtype=np.float32) + 0.5
     rarity[PAD] = 0
     return seen, rarity

@@ -18,19 +18,23 @@ from models.examples import Example
 from models.model import Model
 from models.network import Network
 from models.references.finder import Finder
-from models.schema import OUT_OF_SCOPE
+from models.schema import OUT_OF_SCOPE, TURNS
 from models.training import calibration, descent, ngrams, sharing, targets
+from models.training.conversation import Conversation, act_names, speech_scales
 from models.training.dataset import Dataset, Encoder, set_aside_dev
 from models.training.embedding import TrainedEmbedding, Vectors, choose_words, count_words, unit_vectors
 from models.training.export import export
 from models.training.nonsense import Nonsense
 from models.training.recipe import Recipe
+from models.training.suitable import variant_for
 from models.training.variation import Variation
+from models.variants import OF_TURNS, WITH_ACTS
 
 log = logging.getLogger("deixis.train")
 
 _LARGE_BATCH = 512
 _SMALLEST_EPOCH = 2000
+_FEW = 0.05  # With a smaller share of examples that have alternatives, it is better that they vote.
 _PADDED = 300  # Examples an epoch.
 
 
@@ -72,7 +76,8 @@ def train(
     torch.manual_seed(recipe.seed)
     draw, shuffle = random.Random(recipe.seed), np.random.default_rng(recipe.seed)
     variation = Variation(examples, references, spec, draw)
-    nonsense = Nonsense(examples, [word for word in vectors if word in known and word not in counts], draw)
+    unseen = [word for word in vectors if word in known and word not in counts]
+    nonsense, conversation = Nonsense(examples, unseen, draw), Conversation(examples, spec, unseen, draw)
     copies = -(-_SMALLEST_EPOCH // len(examples))  # Each is varied in its own way.
 
     def epoch() -> Dataset:
@@ -80,7 +85,7 @@ def train(
         for at in draw.sample(range(len(varied)), _PADDED):
             varied[at] = nonsense.padded(varied[at])
         varied += nonsense.requests(len(varied), recipe.nonsense)
-        return Dataset(list(map(variation.with_random_screen, varied)), encoder)
+        return Dataset(list(map(variation.with_random_screen, conversation.varied(varied))), encoder)
 
     pretrained = unit_vectors(words, vectors)
     embedding = TrainedEmbedding(words, counts, pretrained, spec.widths.word)
@@ -94,8 +99,8 @@ def train(
     shown = [variation.with_random_screen(_with_known_slots(example, spec)) for example in dev]
     dev_batches = list(Dataset(shown, encoder).batches(_LARGE_BATCH, shuffle))
     calibration.calibrate(network.cpu(), dev_batches, spec.nonsense_class)
-    graph = export(network)
-    if spec.variant == "reranker":
+    graph = export(network, spec)
+    if spec.encoders.screen == "reranker":
         spec = replace(spec, reranking=calibration.choose_reranking(graph, spec, examples, dev_batches))
     predictions = Model.open(Bundle(name, spec, graph), "cpu").predict(dev)
     spec = replace(spec, threshold=calibration.choose_threshold(dev, predictions))
@@ -111,13 +116,16 @@ def _describe(
     used_for: Targets,
     recipe: Recipe,
 ) -> Spec:
-    if recipe.variant not in (None, "baseline") and not item_types:
-        raise UserError(
-            f"the {recipe.variant} variant needs examples with a screen, and these have none: use baseline"
-        )
+    variant = variant_for(examples, recipe.variant)
+    longest = 1 + max(len(example.earlier or ()) for example in examples)
+    context = recipe.widths.context * (2 if variant.dialogue else 1)
     return Spec(
-        variant=recipe.variant or ("match" if item_types else "baseline"),
-        widths=replace(recipe.widths, pairs=ngrams.pair_buckets(examples)),
+        variant=str(variant),
+        widths=replace(recipe.widths, pairs=ngrams.pair_buckets(examples), context=context),
+        turns=min(TURNS, longest) if variant.dialogue in OF_TURNS else 1,
+        acts=act_names(examples) if variant.dialogue in WITH_ACTS else (),
+        alternatives=sum(bool(example.alternatives) for example in examples) > _FEW * len(examples),
+        speech=speech_scales(examples),
         intents=tuple(sorted({example.intent for example in examples})),
         slots=tuple(sorted({slot.label for example in examples for slot in example.slots or ()})),
         item_types=item_types,

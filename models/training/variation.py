@@ -54,8 +54,8 @@ class Variation:
     def with_random_screen(self, example: Example) -> Example:
         """As in the paper, half of the non-contextual examples with no screen get another example's."""
         # A request whose type is Thing for want of a screen would change its meaning under one.
-        needs_none = example.screen or example.is_contextual or example.intent.endswith(_UNSETTLED)
-        if needs_none or not self._screens or self._chance(0.5):
+        needs_none = (example.is_contextual and not example.prompt) or example.intent.endswith(_UNSETTLED)
+        if example.screen or needs_none or not self._screens or self._chance(0.5):
             return example
         screen, said = self._random.choice(self._screens), example.text.casefold()
         if any(len(item.name) > 3 and item.name.casefold() in said for item in screen):

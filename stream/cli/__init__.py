@@ -23,10 +23,10 @@ from stream.cli import answering, streaming, training
 )
 @click.version_option(package_name="deixis")
 def deixis() -> None:
-    """Intents and slots for a voice assistant, given what its screen showed.
+    """Intents and slots for a voice assistant, given what its screen showed and what it had said.
 
     The worker is `faust -A stream.app worker`. Files are JSON Lines, plain or .gz; - is standard input.
-    Labelled examples may also be CSV, Rasa's YAML or JSON, or a BIO folder.
+    Labelled examples may also be CSV, Rasa's YAML or JSON, a BIO folder, or Sim or Schema-Guided dialogues.
     """
 
 

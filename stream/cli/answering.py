@@ -28,22 +28,30 @@ from stream.cli.common import json_option, load_model, model_option, print_json,
     help="An item on the screen; repeat it in display order. TYPE is an item type, or a word for one.",
 )
 @click.option("--focus", type=click.IntRange(1), metavar="N", help="The position of the focused item.")
+@click.option("--prompt", "-p", metavar="TEXT", help="What the assistant had just said.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as `predict` does.")
 @click.argument("words", nargs=-1, required=True)
 def try_request(
-    model: str | None, items: tuple[str, ...], focus: int | None, as_json: bool, words: tuple[str, ...]
+    model: str | None,
+    items: tuple[str, ...],
+    focus: int | None,
+    prompt: str | None,
+    as_json: bool,
+    words: tuple[str, ...],
 ) -> None:
     """Answer one request.
 
     \b
     deixis try "play the second one" -i movie:Dune -i movie:Alien
+    deixis try seven -p "For how many people?"
     """
     if focus and focus > len(items):
         raise UserError(f"--focus is {focus}, but the screen has {len(items)} items")
     served = load_model(model, read_settings())
     screen = [_item(flag, n, n == focus, served.spec) for n, flag in enumerate(items, start=1)]
     try:
-        request = msgspec.json.encode({"text": " ".join(words), "screen": screen})
+        asked = None if prompt is None else {"text": prompt}
+        request = msgspec.json.encode({"text": " ".join(words), "screen": screen, "prompt": asked})
         (result,) = served.predict([msgspec.json.decode(request, type=examples.Query)])
     except (msgspec.ValidationError, UnicodeError) as error:
         raise UserError(f"cannot take that request: {error}") from None
@@ -80,8 +88,11 @@ def _item(flag: str, position: int, is_focused: bool, spec: Spec) -> dict[str, o
 @click.argument("file")
 def predict(model: str | None, file: str) -> None:
     """Print one result for each example in FILE, in order."""
-    served = load_model(model, read_settings())
-    for chunk in in_chunks(examples.read(file, examples.Query)):
+    settings = read_settings()
+    served, queries = load_model(model, settings), examples.read(file, examples.Query)
+    if served.spec.turns > 1:
+        queries = examples.in_dialogues(queries, settings.dialogue_turns)
+    for chunk in in_chunks(queries):
         print_lines(served.predict(chunk))
 
 
@@ -96,7 +107,9 @@ def evaluate(model: str | None, as_json: bool, mistakes: Path | None, file: str)
         raise UserError("--mistakes needs a file: standard output holds the figures")
     if mistakes and mistakes.exists() and mistakes.resolve().is_relative_to(Path(file).resolve()):
         raise UserError(f"--mistakes would overwrite the examples in {file}: name another file")
-    labelled, served = read_examples(file), load_model(model, read_settings())
+    settings = read_settings()
+    labelled = list(examples.in_dialogues(read_examples(file), settings.dialogue_turns))
+    served = load_model(model, settings)
     predictions = list(itertools.chain.from_iterable(map(served.predict, in_chunks(labelled))))
     report = evaluation.evaluate(labelled, predictions)
     if as_json:

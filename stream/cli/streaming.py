@@ -8,23 +8,22 @@ import click
 from models.errors import UserError
 from stream import replay as replaying
 from stream.cli.common import load_model, model_option, print_lines, read_settings
-from stream.core.routing import Router
 
 
 @click.command()
 @model_option
 @click.option("--utterances", metavar="FILE", required=True, help="Events as on asr.utterances.")
 @click.option("--screens", metavar="FILE", help="Events as on screen.states.")
-def replay(model: str | None, utterances: str, screens: str | None) -> None:
+@click.option("--prompts", metavar="FILE", help="Events as on dialogue.prompts.")
+def replay(model: str | None, utterances: str, screens: str | None, prompts: str | None) -> None:
     """Join and answer events from files, as the worker would, with no broker.
 
     A line that the worker would dead-letter is reported on standard error, and the exit status is 1.
     """
-    if utterances == screens == "-":
-        raise UserError("only one of --utterances and --screens can be standard input")
+    if [utterances, screens, prompts].count("-") > 1:
+        raise UserError("only one of --utterances, --screens and --prompts can be standard input")
     settings = read_settings()
     served = load_model(model, settings)
-    router = Router(settings.load_routes(), served.name, served.spec)
     refused = 0
 
     def refuse(message: str) -> None:
@@ -33,9 +32,10 @@ def replay(model: str | None, utterances: str, screens: str | None) -> None:
         click.echo(f"deixis: {message}", err=True)
 
     now_ms = time.time_ns() // 1_000_000
-    histories = replaying.read_histories(screens, now_ms, refuse) if screens else {}
+    shown = replaying.read_histories("screens", screens, now_ms, refuse) if screens else {}
+    said = replaying.read_histories("prompts", prompts, now_ms, refuse) if prompts else {}
     heard = replaying.read_utterances(utterances, now_ms, refuse)
-    for events in replaying.replay(heard, histories, served, router, settings.screen_max_age_s * 1000):
+    for events in replaying.replay(heard, shown, said, served, settings):
         print_lines(events)
     sys.exit(1 if refused else 0)
 

@@ -10,10 +10,12 @@ from typing import Any
 import click
 
 from models import evaluation, tables
-from models.bundle import VARIANTS, check_destination
+from models.bundle import check_destination
 from models.errors import UserError
 from models.examples import Example
 from models.readers import read_examples
+from models.training.suitable import variant_for, variants_for
+from models.variants import DIALOGUE, SCREEN
 from stream.cli.common import json_option, print_json, read_settings
 
 
@@ -68,7 +70,13 @@ def _needing_the_extra() -> Iterator[None]:
 
 @click.command(cls=_TakesLists)
 @_data_options
-@click.option("--variant", type=click.Choice(VARIANTS), help="[default: match if there are screens]")
+@click.option(
+    "--variant",
+    metavar="NAME",
+    help=f"baseline; one for the screen ({', '.join(SCREEN)}); "
+    f"one for the dialogue ({', '.join(DIALOGUE)}); "
+    "or one of each, as in cnn+memory. [default: the best for the data's context]",
+)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, metavar="N")
 @click.option("--out", type=Path, metavar="DIR", required=True, help="Where to write the bundle.")
 def train(
@@ -83,6 +91,7 @@ def train(
     """Train a model and write its bundle."""
     device = read_settings().device
     examples, held_out = _read_data(files, dev)
+    variant_for(examples, variant)
     check_destination(out)
     with _needing_the_extra():
         from models.training import trainer
@@ -100,9 +109,9 @@ def train(
 @click.option("--test", metavar="FILE", help="Examples to score. [default: some of the training data]")
 @click.option(
     "--variants",
-    type=click.Choice(VARIANTS),
+    metavar="NAME...",
     multiple=True,
-    help="Several; gains are over the first. [default: all that suit the data]",
+    help="As for `train`; gains are over the first. [default: all that suit the data]",
 )
 @click.option("--seeds", type=click.IntRange(1, 100), default=3, show_default=True, metavar="N")
 @click.option(
@@ -124,24 +133,23 @@ def compare(
     device = read_settings().device
     examples, held_out = _read_data(files, dev)
     with _needing_the_extra():
-        from models.training.comparison import predictions_of
+        from models.training.comparison import runs_of
         from models.training.dataset import set_aside_dev
         from models.training.recipe import Recipe
         from models.training.vectors import load_vectors
     examples, scored = (examples, read_examples(test)) if test else set_aside_dev(examples, seed=0)
     if not scored:
         raise UserError("there are too few examples to set any aside: give some with --test")
-    has_screens = any(example.screen for example in examples)
-    if not has_screens and set(variants) - {"baseline"}:
-        raise UserError("these examples have no screens, so baseline is the only variant for them")
-    names = list(dict.fromkeys(variants or (VARIANTS if has_screens else ["baseline"])))
+    chosen = [variant_for(examples, name) for name in variants] or variants_for(examples)
+    names = list(dict.fromkeys(map(str, chosen)))
     recipes = [Recipe(variant=name, seed=seed, epochs=epochs) for name in names for seed in range(seeds)]
     pretrained = load_vectors(vectors) if vectors else {}
     jobs = min(jobs or min(os.cpu_count() or 1, 4), len(recipes))
-    runs = predictions_of(recipes, examples, held_out, scored, pretrained, jobs, device)
-    scores = iter([evaluation.evaluate(scored, predictions) for predictions in runs])
-    reports = {name: list(itertools.islice(scores, seeds)) for name in names}
+    results = iter(list(runs_of(recipes, examples, held_out, scored, pretrained, jobs, device)))
+    runs = {name: list(itertools.islice(results, seeds)) for name in names}
+    reports = {name: [evaluation.evaluate(scored, run.predictions) for run in runs[name]] for name in names}
     if as_json:
         print_json(reports)
     else:
-        click.echo(tables.comparison(reports))
+        seconds = {name: min(run.seconds for run in runs[name]) for name in names}
+        click.echo(f"{tables.comparison(reports)}\n\n{tables.costs(reports, seconds)}")

@@ -9,10 +9,13 @@ from typing import Annotated, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from models.schema import Id, Items, Text
+from models.schema import Acts, Alternative, Id, Items, Speech, Text
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
+
+Feed = Literal["screens", "prompts"]  # The inputs that utterances are joined with.
+FEEDS: tuple[Feed, ...] = get_args(Feed)
 
 Cause = Literal["not_json", "invalid", "too_large", "too_deep"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
@@ -32,11 +35,6 @@ class BadRecord(Exception):
         self.cause = cause
 
 
-class _Alternative(Struct, gc=False):
-    text: Text
-    confidence: float | None = None
-
-
 class _UtteranceEvent(Struct, gc=False):
     utterance_id: Id
     device_id: Id
@@ -46,18 +44,24 @@ class _UtteranceEvent(Struct, gc=False):
     screen_id: Id | None = None
     session_id: Id | None = None
     confidence: float | None = None
-    alternatives: tuple[_Alternative, ...] | None = None
-    speech: dict[str, float | None] | None = None
+    alternatives: tuple[Alternative, ...] | None = None
+    speech: Speech | None = None
 
 
-class _ScreenHeading(Struct, gc=False):
+class _Heading(Struct, gc=False):
     device_id: Id
     timestamp: _Timestamp = None
 
 
-class ScreenEvent(_ScreenHeading, gc=False, kw_only=True):
+class ScreenEvent(_Heading, gc=False, kw_only=True):
     items: Items
     screen_id: Id | None = None
+
+
+class PromptEvent(_Heading, gc=False, kw_only=True):
+    text: Text
+    acts: Acts | None = None
+    session_id: Id | None = None
 
 
 class Utterance(Struct, frozen=True, gc=False):
@@ -68,15 +72,19 @@ class Utterance(Struct, frozen=True, gc=False):
     screen_id: str | None
     offset: int
     record_time: int  # Kafka's timestamp for the record.
+    session_id: str | None = None
+    confidence: float | None = None
+    alternatives: tuple[Alternative, ...] | None = None
+    speech: Speech | None = None
 
 
-class ScreenChange(Struct, frozen=True, gc=False):
-    """A device began to show something."""
+class Change(Struct, frozen=True, gc=False):
+    """A device began to show something, or said something."""
 
     device_id: str
     timestamp: int
     offset: int
-    event: bytes  # A valid ScreenEvent, as sent; empty if what it shows could not be read.
+    event: bytes  # A valid ScreenEvent or PromptEvent, as sent; empty if it could not be read.
 
 
 class Forget(Struct, frozen=True, gc=False):
@@ -87,8 +95,9 @@ class Forget(Struct, frozen=True, gc=False):
 
 
 _utterances = msgspec.json.Decoder(_UtteranceEvent)
-_headings = msgspec.json.Decoder(_ScreenHeading)
+_headings = msgspec.json.Decoder(_Heading)
 screen_events = msgspec.json.Decoder(ScreenEvent)
+prompt_events = msgspec.json.Decoder(PromptEvent)
 
 
 def decode_utterance(value: bytes | None, offset: int, record_time: int) -> Utterance | None:
@@ -100,17 +109,27 @@ def decode_utterance(value: bytes | None, offset: int, record_time: int) -> Utte
         return None
     timestamp = _milliseconds(event.timestamp, record_time)
     return Utterance(
-        event.utterance_id, event.device_id, timestamp, event.text, event.screen_id, offset, record_time
+        event.utterance_id,
+        event.device_id,
+        timestamp,
+        event.text,
+        event.screen_id,
+        offset,
+        record_time,
+        event.session_id,
+        event.confidence,
+        event.alternatives,
+        event.speech,
     )
 
 
-def decode_screen(value: bytes, offset: int, record_time: int) -> ScreenChange:
-    event = _decode(screen_events, value)
-    return ScreenChange(event.device_id, _milliseconds(event.timestamp, record_time), offset, value)
+def decode_change(feed: Feed, value: bytes, offset: int, record_time: int) -> Change:
+    event = _decode(screen_events, value) if feed == "screens" else _decode(prompt_events, value)
+    return Change(event.device_id, _milliseconds(event.timestamp, record_time), offset, value)
 
 
-def unreadable_screen(key: bytes | None, value: bytes, offset: int, record_time: int) -> ScreenChange | None:
-    """What a refused screen record still tells: that its device's last screen is gone.
+def unreadable_change(key: bytes | None, value: bytes, offset: int, record_time: int) -> Change | None:
+    """What a refused record still tells: that its device's last screen or prompt is no longer the last.
 
     The record's key and time stand in for what cannot be read. None if nothing names a device.
     """
@@ -119,7 +138,7 @@ def unreadable_screen(key: bytes | None, value: bytes, offset: int, record_time:
         heading = _headings.decode(value)
         device = heading.device_id
         timestamp = _milliseconds(heading.timestamp, record_time)
-    return ScreenChange(device, timestamp, offset, b"") if device else None
+    return Change(device, timestamp, offset, b"") if device else None
 
 
 def decode_tombstone(key: bytes | None, record_time: int) -> Forget:

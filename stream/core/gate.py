@@ -1,9 +1,9 @@
-"""Holds utterances until every screen that could be theirs is stored.
+"""Holds utterances until every screen and prompt that could be theirs is stored.
 
-After utterances are fetched, the broker is asked where each screen partition ends: that is their fence.
+After utterances are fetched, the broker is asked where each of their partitions ends: that is their fence.
 They pass once every partition's mark has reached it, whichever worker reads that partition, so it does
 not matter how producers partition their keys. A paced partition lets them pass once it is a margin ahead
-of them. One that stops advancing lets them pass after a timeout, but with no screen.
+of them. One that stops advancing lets them pass after a timeout, with none of its kind.
 
 A partition's utterances leave in the order that they came. Times passed in are monotonic seconds.
 """
@@ -13,15 +13,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stream.core.events import Utterance
+from stream.core.events import FEEDS, Feed, Utterance
 from stream.core.history import FOREVER
-from stream.core.progress import MARGIN_MS, UNKNOWN_DEMAND, Demand, Mark, Progress, without_outliers
+from stream.core.progress import MARGIN_MS, UNKNOWN_DEMAND, Demand, Mark, Part, Progress, without_outliers
 
 OUTAGE_TIMEOUT = 2.0  # The wait for a Redis that is down or being refilled.
 _OVERDUE_MS = 60_000  # Nobody is still waiting for an answer this late, so it may as well be right.
 _SLICE = 1024
-_LONGEST_TICK = 1.0  # A longer gap is this process being paused, which is no fault of the screens.
-_UNFENCED = -1  # Stands for the broker among the things that a slice can wait for.
+_LONGEST_TICK = 1.0  # A longer gap is this process being paused, which is no fault of the feeds.
+_UNFENCED: Part = "screens", -1  # Stands for the broker among the things that a slice can wait for.
 _NOTHING = -FOREVER
 
 
@@ -34,13 +34,15 @@ class Slice:
     next_offset: int  # What may be committed once they are answered.
     arrived: float
     demand: Demand
-    fence: Mapping[int, int] | None
+    fence: Mapping[Part, int] | None
     is_overdue: bool = False
 
 
 class Passed(NamedTuple):
     slice: Slice
-    covered_until: int  # An utterance with a later record time may be missing screens, and must use none.
+    covered_until: Mapping[
+        Feed, int
+    ]  # An utterance with a later record time may lack some, and must use none.
 
 
 @dataclass(slots=True)
@@ -59,11 +61,11 @@ class _Lane:
 
 class Gate:
     def __init__(self, partitions: Iterable[int], wait: float, timeout: float) -> None:
-        """`wait` delays each fence, for screens that are sent late. `timeout` ends a stall."""
+        """`wait` delays each fence, for screens and prompts that are sent late. `timeout` ends a stall."""
         self._lanes = {partition: _Lane() for partition in partitions}
         self._wait, self._timeout = wait, timeout
-        self._stalls: dict[int, _Stall] = {}
-        self._furthest: dict[int, int] = {}
+        self._stalls: dict[Part, _Stall] = {}
+        self._furthest: dict[Part, int] = {}
         self._last_tick, self._last_progress = 0.0, Progress()
 
     def hold(
@@ -93,7 +95,7 @@ class Gate:
         slices = (held for lane in self._lanes.values() for held in lane.waiting)
         return [held for held in slices if held.fence is None and now >= held.arrived + self._wait]
 
-    def set_fence(self, slices: Iterable[Slice], ends: Mapping[int, int]) -> None:
+    def set_fence(self, slices: Iterable[Slice], ends: Mapping[Part, int]) -> None:
         """`ends` must have been asked for after these slices were fetched."""
         self._stalls.pop(_UNFENCED, None)
         for held in slices:
@@ -122,7 +124,7 @@ class Gate:
                     self._stalls.setdefault(source, _Stall(offset))
                 if not all(self._has_timed_out(held, source, progress) for source in awaited):
                     break
-                passed.append(Passed(held, _NOTHING if awaited else covered_until))
+                passed.append(Passed(held, covered_until))
         return passed
 
     def release(self, passed: Iterable[Passed]) -> None:
@@ -147,7 +149,7 @@ class Gate:
             ):
                 del self._stalls[partition]
 
-    def _has_timed_out(self, held: Slice, source: int, progress: Progress) -> bool:
+    def _has_timed_out(self, held: Slice, source: Part, progress: Progress) -> bool:
         stall, mark = self._stalls[source], progress.marks.get(source)
         if mark and held.is_overdue:
             return stall.still >= self._timeout
@@ -155,17 +157,17 @@ class Gate:
         return stall.seconds >= (min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout)
 
 
-def _awaited(held: Slice, progress: Progress) -> tuple[dict[int, int], int]:
-    """The part of its fence that a slice still waits for, and how far paced partitions cover the slice."""
+def _awaited(held: Slice, progress: Progress) -> tuple[dict[Part, int], dict[Feed, int]]:
+    """The part of its fence that a slice still waits for, and how far each feed covers the slice."""
     if held.fence is None:
-        return {_UNFENCED: 0}, _NOTHING
-    awaited, covered_until = {}, FOREVER
+        return {_UNFENCED: 0}, dict.fromkeys(FEEDS, _NOTHING)
+    awaited, covered_until = {}, dict.fromkeys(FEEDS, FOREVER)
     for partition, end in held.fence.items():
-        mark = progress.marks.get(partition, Mark(-1))
+        feed, mark = partition[0], progress.marks.get(partition, Mark(-1))
         if mark.offset >= end:
             continue
         if mark.clock is not None and mark.clock >= held.demand.until + MARGIN_MS:
-            covered_until = min(covered_until, mark.clock - MARGIN_MS // 2)
+            covered_until[feed] = min(covered_until[feed], mark.clock - MARGIN_MS // 2)
         else:
-            awaited[partition] = end
+            awaited[partition], covered_until[feed] = end, _NOTHING
     return awaited, covered_until

@@ -1,8 +1,6 @@
-"""A device's screens in time order, and the as-of lookup.
+"""A device's events of one kind in time order, and the as-of lookup.
 
-An utterance gets the latest screen whose timestamp is at or before its own; the later offset wins a tie.
-If it has a `screen_id`, it gets the screen of that name instead. A screen older than the maximum age
-is stale. Whenever the right screen is in doubt, none is used.
+The event as of a time is the latest whose timestamp is at or before it; the later offset wins a tie.
 
 An entry is bytes that sort the same here and in Redis: the timestamp and the offset plus one, each
 8 bytes big-endian, then the event as sent. A history that has lost its beginning opens with an origin:
@@ -11,29 +9,30 @@ An entry is bytes that sort the same here and in Redis: the timestamp and the of
 
 import struct
 from bisect import bisect_left
-from collections.abc import Sequence
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
-from msgspec import Struct
-
-from models.schema import Item
-from stream.core.events import ScreenChange, ScreenEvent, Utterance, screen_events
-
-Status = Literal["joined", "blank", "none", "stale", "degraded"]
-STATUSES: tuple[Status, ...] = get_args(Status)
+Kind = Literal["screens", "prompts", "turns"]
 
 FOREVER = 1 << 62
-NAMED_REACH = 128  # A named screen is sought this many screens either side of the utterance.
 
 _HEAD = struct.Struct(">QQ")
 _ORIGIN = bytes(_HEAD.size)
-_LOCAL_ENTRIES = 16
+_SLACK = 8  # Entries that a local copy gains before it is cut back.
 _ENTRY_OVERHEAD = 48  # Bytes of memory beside the contents.
 _DEVICE_OVERHEAD = 300
 
 
-def entry(change: ScreenChange) -> bytes:
-    return _HEAD.pack(change.timestamp, change.offset + 1) + change.event
+def entry(timestamp: int, offset: int, event: bytes) -> bytes:
+    return _HEAD.pack(timestamp, offset + 1) + event
+
+
+def contents(entry: bytes) -> bytes:
+    return entry[_HEAD.size :]
+
+
+def is_event(entry: bytes) -> bool:
+    """False for an origin, and for a record that could not be read."""
+    return len(entry) > _HEAD.size and not entry.startswith(_ORIGIN)
 
 
 def origin(unknown_before: int) -> bytes:
@@ -50,24 +49,6 @@ def entry_time(entry: bytes) -> int:
 
 
 TRIMMED = origin(FOREVER)
-
-
-class Context(Struct, frozen=True, gc=False):
-    status: Status
-    screen_id: str | None = None
-
-
-class Joined(Struct, frozen=True, gc=False):
-    """An utterance with its context: a request to the model."""
-
-    utterance: Utterance
-    text: str
-    context: Context
-    screen: Sequence[Item] = ()
-
-
-def without_screen(utterance: Utterance, status: Status) -> Joined:
-    return Joined(utterance, utterance.text, Context(status))
 
 
 class History:
@@ -89,66 +70,35 @@ class History:
             entry_time(entries[-1]) if after == reach else FOREVER,
         )
 
+    def place(self, timestamp: int) -> int | None:
+        """How many entries are at or before this time; None if it is outside the stretch."""
+        return (
+            bisect_left(self.entries, bound_after(timestamp)) if self.start <= timestamp < self.end else None
+        )
+
+    def latest(self, place: int, timestamp: int) -> bytes | Literal["none", "degraded"]:
+        """The event as of a time, given its place, or why there is none."""
+        if not place:
+            return "none"
+        if is_event(entry := self.entries[place - 1]):
+            return entry
+        return (
+            "none" if entry.startswith(_ORIGIN) and timestamp >= entry_time(contents(entry)) else "degraded"
+        )
+
     def add(self, new: bytes) -> None:
         entries = self.entries
         place = bisect_left(entries, new)
-        # Between TRIMMED and the next entry, screens are missing: a late one there might not be the latest.
+        # Between TRIMMED and the next entry, events are missing: a late one there might not be the latest.
         if self.start <= entry_time(new) < self.end and not (place == 1 and entries[0] == TRIMMED):
             entries.insert(place, new)
-            if len(entries) > _LOCAL_ENTRIES:
-                del entries[: -_LOCAL_ENTRIES // 2]
-                self.start = entry_time(entries[0])
+
+    def keep_last(self, count: int) -> None:
+        del self.entries[:-count]
+        self.start = entry_time(self.entries[0])
 
     def size(self) -> int:
         return _DEVICE_OVERHEAD + sum(map(len, self.entries)) + _ENTRY_OVERHEAD * len(self.entries)
-
-
-class Lookup:
-    """Joins one batch of utterances. A screen that several of them share is decoded once."""
-
-    def __init__(self, max_age_ms: int) -> None:
-        self._max_age_ms = max_age_ms
-        self._decoded: dict[bytes, ScreenEvent] = {}
-
-    def join(self, utterance: Utterance, history: History, widest: bool) -> Joined | None:
-        """None if a wider stretch of history might settle it. `widest` says that there is none."""
-        if not history.start <= utterance.timestamp < history.end:
-            return None
-        entries = history.entries
-        place = bisect_left(entries, bound_after(utterance.timestamp))
-        if utterance.screen_id is not None:
-            # A name may be used again: take its last showing before speech, or else its first after.
-            nearby = entries[max(0, place - NAMED_REACH) : place][::-1]
-            if widest:
-                nearby += entries[place : place + NAMED_REACH]
-            for candidate in nearby:
-                if _is_screen(candidate) and self._screen(candidate).screen_id == utterance.screen_id:
-                    return self._with(utterance, candidate)
-            return without_screen(utterance, "degraded") if widest else None
-        if not place:
-            return without_screen(utterance, "none")
-        latest = entries[place - 1]
-        if _is_screen(latest):
-            return self._with(utterance, latest)
-        forgotten = latest.startswith(_ORIGIN) and utterance.timestamp >= entry_time(latest[_HEAD.size :])
-        return without_screen(utterance, "none" if forgotten else "degraded")
-
-    def _with(self, utterance: Utterance, shown: bytes) -> Joined:
-        if utterance.timestamp - entry_time(shown) > self._max_age_ms:
-            return without_screen(utterance, "stale")
-        screen = self._screen(shown)
-        context = Context("joined" if screen.items else "blank", screen.screen_id)
-        return Joined(utterance, utterance.text, context, screen.items)
-
-    def _screen(self, shown: bytes) -> ScreenEvent:
-        screen = self._decoded.get(shown)
-        if screen is None:
-            screen = self._decoded[shown] = screen_events.decode(shown[_HEAD.size :])
-        return screen
-
-
-def _is_screen(entry: bytes) -> bool:
-    return len(entry) > _HEAD.size and not entry.startswith(_ORIGIN)
 
 
 class LocalHistories:
@@ -158,8 +108,9 @@ class LocalHistories:
     old one, and whatever was not used since is dropped.
     """
 
-    def __init__(self, budget_bytes: int) -> None:
-        self._generation_bytes = budget_bytes // 2
+    def __init__(self, budget_bytes: int, entries: int) -> None:
+        """A history that grows keeps its last few `entries`."""
+        self._generation_bytes, self._entries = budget_bytes // 2, entries
         self._young: dict[str, History] = {}
         self._old: dict[str, History] = {}
         self._taken = 0
@@ -178,6 +129,8 @@ class LocalHistories:
     def add(self, device: str, new: bytes) -> None:
         if history := self.get(device):
             history.add(new)
+            if len(history.entries) > self._entries + _SLACK:
+                history.keep_last(self._entries)
             self._take(len(new) + _ENTRY_OVERHEAD)
 
     def drop(self, device: str) -> None:

@@ -1,6 +1,6 @@
 """How far the workers have got, as they tell one another, and what follows from it.
 
-Normally screens are read to their end before the utterances behind them are answered. A screen
+Normally screens and prompts are read to their end before the utterances behind them are answered. A
 partition with a long backlog is paced instead: it is read only a margin ahead of the waiting utterances,
 by record time, so that Redis need not hold the whole backlog. Every time here is a statistic over
 devices, which one device's clock cannot move.
@@ -12,24 +12,28 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from stream.core.events import Feed
 from stream.core.history import FOREVER
 
-LONG_BACKLOG = 50_000  # Unread screens in one partition.
+LONG_BACKLOG = 50_000  # Unread records in one partition.
 MARGIN_MS = 10 * 60 * 1000
 _CLOCK_DEVICES = 64
 _FEWEST_DEVICES = 3  # With fewer, nothing shows which one has the wrong time.
 
 
-class Mark(Struct, frozen=True):
-    """Of a screen partition."""
+Part = tuple[Feed, int]  # A partition of the screens or the prompts.
 
-    offset: int  # Every screen before this is in Redis.
+
+class Mark(Struct, frozen=True):
+    """Of a `Part`."""
+
+    offset: int  # Every record before this is in Redis.
     clock: int | None = None  # The record time at `offset`, only in a long backlog.
-    rebuilding: bool = False  # Redis lost screens that it had, and they are being read again.
+    rebuilding: bool = False  # Redis lost records that it had, and they are being read again.
 
 
 class Demand(Struct, frozen=True):
-    """Of an utterance partition: the times for which it still needs screens. The default is idle."""
+    """Of an utterance partition: the times for which it still needs context. The default is idle."""
 
     since: int = FOREVER  # The event time that a restart would go back to.
     until: int = FOREVER  # The record time that it is waiting for.
@@ -39,7 +43,7 @@ UNKNOWN_DEMAND = Demand(since=0)
 
 
 class Progress(Struct, frozen=True):
-    marks: Mapping[int, Mark] = {}
+    marks: Mapping[Part, Mark] = {}
     demands: Mapping[int, Demand] = {}
 
     def needed_since(self, utterance_partitions: Iterable[int]) -> int:
@@ -50,7 +54,7 @@ class Progress(Struct, frozen=True):
         return min((demand.until for demand in self.demands.values()), default=FOREVER)
 
     def is_far_ahead(self, mark: Mark) -> bool:
-        """Whether this screen partition should wait for the utterances."""
+        """Whether this partition should wait for the utterances."""
         return mark.clock is not None and mark.clock >= self.wanted_until() + 2 * MARGIN_MS
 
     def has_lost_since(self, earlier: "Progress") -> bool:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from models.bundle import Spec
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Slot
-from stream.core.history import Context, Joined
+from stream.core.join import Context, Joined
 
 FALLBACK = "fallback"
 _ROUTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")

@@ -1,4 +1,4 @@
-"""Says the same words to devices that show different things, and prints what the worker makes of them."""
+"""Says the same words to different screens and prompts, and prints what the worker makes of them."""
 
 import json
 import os
@@ -30,6 +30,7 @@ class Scene(NamedTuple):
     text: str
     screen: str | None
     next_screen: str | None = None  # Shown after speech began, but sent before the utterance.
+    prompt: str | None = None
 
 
 SCENES = [
@@ -38,11 +39,15 @@ SCENES = [
     Scene("select the last one", "cafes"),
     Scene("select the last one", "films", next_screen="books"),
     Scene("will it rain in boston tomorrow", "films"),
+    *(Scene("seven", None, prompt=prompt) for prompt in ("For how many people?", "At what time?")),
+    Scene("i am", None, prompt="Are you still watching?"),
+    *(Scene("dune", screen, prompt="Which one?") for screen in ("films", "books")),
+    Scene("turn off the lights", None, prompt="For how many people?"),
 ]
 
 
 def traffic(topics: Topics, now: int) -> Iterator[tuple[str, Event]]:
-    """Each scene has a device of its own. The screens come first."""
+    """Each scene has a device of its own. The screens and prompts come first."""
     for number, scene in enumerate(SCENES):
         for screen, timestamp in ((scene.screen, now - 5000), (scene.next_screen, now - 500)):
             if screen:
@@ -55,6 +60,8 @@ def traffic(topics: Topics, now: int) -> Iterator[tuple[str, Event]]:
                     "items": items,
                 }
                 yield topics.screens, event
+        if scene.prompt:
+            yield topics.prompts, {"device_id": f"d{number}", "timestamp": now - 3000, "text": scene.prompt}
     for number, scene in enumerate(SCENES):
         ids = {"utterance_id": f"u{number}", "device_id": f"d{number}"}
         yield topics.utterances, {**ids, "timestamp": now - 1500, "text": scene.text}
@@ -87,6 +94,8 @@ def show(answers: dict[str, tuple[str, Event]]) -> None:
         topic, event = answers[f"u{number}"]
         meant = event["referent"]["name"] if event["referent"] else ""
         slots = ", ".join(f"{slot['label']}={slot['value']}" for slot in event["slots"])
+        if scene.prompt:
+            print(f'  after "{scene.prompt}"')
         print(f"  {scene.screen or 'nothing':8} {event['intent']:30} {topic:21} {meant or slots}")
         if scene.next_screen:
             print(f"  {'':8} (the screen turned to {scene.next_screen} a second after speech began)")

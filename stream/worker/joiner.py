@@ -9,22 +9,24 @@ from typing import NamedTuple
 from aiokafka import TopicPartition
 from redis.exceptions import RedisError
 
-from stream.core import events
-from stream.core.events import BadRecord, Utterance
+from stream.core import dialogue, events
+from stream.core.events import BadRecord, Feed, Utterance
 from stream.core.gate import Gate, Passed, Slice
-from stream.core.history import NAMED_REACH, Joined, LocalHistories, Lookup, without_screen
+from stream.core.history import Kind, LocalHistories
+from stream.core.join import NAMED_REACH, NOT_ASKED, Found, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.settings import Settings
 from stream.worker.dead_letters import DeadLetter
-from stream.worker.screen_feed import ScreenFeed
-from stream.worker.screen_store import ScreenStore
+from stream.worker.feed import ContextFeed
 from stream.worker.source import Assignment, Fetch, Offsets
+from stream.worker.store import HistoryStore, spans_of
 from stream.worker.topics import Topics
+from stream.worker.turns import USUAL_TURNS, TurnLog
 
 log = logging.getLogger("deixis.redis")
 
 BATCH = 2048  # Utterances. A batch takes what is ready, up to about this many, and never waits to fill.
 MOST_HELD = 50_000
-LOCAL_BYTES = 96 << 20
+LOCAL_BYTES = 96 << 20  # For each kind of history.
 _USUAL_REACH = 8
 _RETRY_REDIS = 0.5
 
@@ -43,17 +45,26 @@ class Joiner:
         assignment: Assignment,
         settings: Settings,
         topics: Topics,
-        store: ScreenStore,
+        store: HistoryStore,
+        model_turns: int,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        """`model_turns` is how many the model reads."""
         self.assignment, self._topics, self._store, self._clock = assignment, topics, store, clock
         self._max_age_ms = settings.screen_max_age_s * 1000
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
-        self._local = LocalHistories(LOCAL_BYTES)
-        self._feed = ScreenFeed(assignment, topics, store, self._local)
+        self._local: dict[Kind, LocalHistories] = {
+            "screens": LocalHistories(LOCAL_BYTES, _USUAL_REACH),
+            "prompts": LocalHistories(LOCAL_BYTES, _USUAL_REACH),
+            "turns": LocalHistories(LOCAL_BYTES, USUAL_TURNS),
+        }
+        self._feed = ContextFeed(assignment, topics, store, self._local)
+        offsets = {number: assignment.committed[partition] for number, partition in self._partitions.items()}
+        self._turns = TurnLog(settings.dialogues(model_turns), store, self._local["turns"], offsets)
+        self._reads_turns = min(model_turns, settings.dialogue_turns) > 1
         self._positions = dict(assignment.committed)
-        self._next_attach = 0.0
+        self._next_attach, self._attached_at = 0.0, 0
         self.redis_is_up = True
 
     @property
@@ -63,11 +74,11 @@ class Joiner:
 
     async def step(self, fetch: Fetch) -> AsyncIterator[Batch]:
         refused = self._hold_utterances(fetch)
-        _, refused_screens = await asyncio.gather(self._fence(), self._store_screens(fetch))
+        _, refused_context = await asyncio.gather(self._fence(), self._store_context(fetch))
         handled = {p: offset for p, offset in self._feed.handled.items() if offset != self._positions[p]}
         self._positions.update(handled)
         # Dead letters go in the first batch, ahead of any offset that is past them.
-        pending = Batch(self.assignment, (), (), refused + refused_screens, handled)
+        pending = Batch(self.assignment, (), (), refused + refused_context, handled)
         for passed in _in_batches(self._gate.passing(self._feed.progress, self._clock())):
             try:
                 requests = await self._join(passed)
@@ -76,6 +87,7 @@ class Joiner:
                 break
             self._gate.release(passed)
             slices = [held for held, _ in passed]
+            self._turns.advance(slices)
             offsets = {**pending.offsets, **{self._partitions[s.partition]: s.next_offset for s in slices}}
             yield Batch(self.assignment, slices, requests, pending.dead_letters, offsets)
             pending = Batch(self.assignment, (), (), (), {})
@@ -101,10 +113,10 @@ class Joiner:
 
     async def _fence(self) -> None:
         slices = self._gate.wanting_fence(self._clock())
-        if slices and (ends := await self.assignment.end_offsets(self._topics.screens)):
+        if slices and (ends := await self._feed.ends()):
             self._gate.set_fence(slices, ends)
 
-    async def _store_screens(self, fetch: Fetch) -> list[DeadLetter]:
+    async def _store_context(self, fetch: Fetch) -> list[DeadLetter]:
         try:
             if self._feed.is_attached:
                 demands = {
@@ -122,48 +134,59 @@ class Joiner:
                 return refused
             if self._clock() >= self._next_attach:
                 await self._feed.attach()
+                self._attached_at = fetch.time
         except (RedisError, OSError) as error:
             self._lose_redis(error)
         return []
 
     def _lose_redis(self, error: Exception) -> None:
         if self.redis_is_up:
-            log.warning("lost the screens in Redis (%r): answers wait briefly, then use none", error)
+            log.warning("lost the context in Redis (%r): answers wait briefly, then use none", error)
         else:
             self._next_attach = self._clock() + _RETRY_REDIS
         self.redis_is_up = False
         self._feed.detach()
 
     async def _join(self, passed: Sequence[Passed]) -> list[Joined]:
+        requests = await self._as_of("screens", ScreenLookup(self._max_age_ms), passed)
+        is_needed = self._feed.has_prompts or self._reads_turns
+        if not self._feed.is_attached:
+            return list(map(dialogue.in_doubt, requests)) if is_needed else requests
+        if not is_needed:
+            await self._turns.excuse()
+            return requests
+        asked = [NOT_ASKED] * len(requests)
+        if self._feed.has_prompts:
+            asked = await self._as_of("prompts", PromptLookup(), passed)
+        needed_since = self._feed.progress.needed_since(self._partitions)
+        await self._turns.join([held for held, _ in passed], requests, asked, needed_since, self._attached_at)
+        return requests
+
+    async def _as_of(self, feed: Feed, lookup: Lookup[Found], passed: Sequence[Passed]) -> list[Found]:
         """From the local copies where they settle it, then from more and more of the history in Redis."""
-        lookup, local = Lookup(self._max_age_ms), self._local.get
-        joined: list[Joined] = []
+        local = self._local[feed]
+        results: list[Found] = []
         unsettled: dict[int, Utterance] = {}
-        for held, covered_until in passed:
+        for held, covered in passed:
+            covered_until = covered[feed]
             for utterance in held.utterances:
                 found = None
                 if utterance.record_time <= covered_until:
-                    history = local(utterance.device_id)
-                    if not (history and (found := lookup.join(utterance, history, widest=False))):
-                        unsettled[len(joined)] = utterance
-                joined.append(found or without_screen(utterance, "degraded"))
+                    history = local.get(utterance.device_id)
+                    if not (history and (found := lookup.find(utterance, history, widest=False))):
+                        unsettled[len(results)] = utterance
+                results.append(found or lookup.in_doubt(utterance))
         for reach in (_USUAL_REACH, NAMED_REACH):
             if not unsettled:
                 break
-            spans: dict[str, tuple[int, int]] = {}
-            for utterance in unsettled.values():
-                since, until = spans.get(utterance.device_id, (utterance.timestamp,) * 2)
-                spans[utterance.device_id] = min(since, utterance.timestamp), max(until, utterance.timestamp)
-            histories = await self._store.read(spans, reach)
+            histories = await self._store.read(feed, spans_of(unsettled.values()), reach)
             for index, utterance in list(unsettled.items()):
-                if found := lookup.join(
-                    utterance, histories[utterance.device_id], widest=reach == NAMED_REACH
-                ):
-                    joined[index] = found
+                if found := lookup.find(utterance, histories[utterance.device_id], reach == NAMED_REACH):
+                    results[index] = found
                     del unsettled[index]
             for device, history in histories.items():
-                self._local.put(device, history)
-        return joined
+                local.put(device, history)
+        return results
 
     def _overfull(self) -> set[TopicPartition]:
         held = self._gate.held()

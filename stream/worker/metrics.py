@@ -3,6 +3,7 @@
 import collections
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 import numpy as np
 from aiokafka import TopicPartition
@@ -12,12 +13,13 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from stream.core.events import CAUSES
-from stream.core.history import STATUSES
+from stream.core.join import STATUSES
 from stream.core.routing import IntentEvent
 from stream.worker.joiner import Batch
 from stream.worker.topics import Topics
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 600.0)
+_DIALOGUE_FIELDS = {"prompt": "prompt_timestamp", "turns": "earlier_turns", "degraded": "dialogue"}
 
 
 class _BulkHistogram(Collector):
@@ -44,6 +46,12 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         self._answers = Counter(
             "deixis_utterances", "Utterances answered.", ["route", "context_status"], registry=registry
+        )
+        self._dialogues = Counter(
+            "deixis_dialogue_context",
+            "Answers that had a prompt, had earlier turns, or may have lacked either.",
+            ["kind"],
+            registry=registry,
         )
         self._dead_letters = Counter(
             "deixis_dead_letters",
@@ -75,20 +83,25 @@ class Metrics:
             registry=registry,
         )
         self.redis_up = Gauge(
-            "deixis_redis_up", "0 while screens cannot be stored or read.", registry=registry
+            "deixis_redis_up", "0 while context cannot be stored or read.", registry=registry
         )
         self._model = Gauge(
             "deixis_model_info", "The model being served, and where.", ["model", "device"], registry=registry
         )
         for route, status in itertools.product(topics.intents, STATUSES):
             self._answers.labels(route, status)
-        for topic, cause in itertools.product((topics.utterances, topics.screens), CAUSES):
+        for kind in _DIALOGUE_FIELDS:
+            self._dialogues.labels(kind)
+        for topic, cause in itertools.product(topics.inputs, CAUSES):
             self._dead_letters.labels(topic, cause)
 
     def delivered(self, batch: Batch, events: Sequence[IntentEvent], now: float, wall_time: float) -> None:
         _count(self._dead_letters, [(letter.record.topic, letter.cause) for letter in batch.dead_letters])
         if events:
             _count(self._answers, [(event.route, event.context.status) for event in events])
+            contexts = [event.context for event in events]
+            for kind, field in _DIALOGUE_FIELDS.items():
+                self._dialogues.labels(kind).inc(sum(map(bool, map(attrgetter(field), contexts))))
             self._batch_size.observe(len(events))
             arrivals = np.repeat([s.arrived for s in batch.slices], [len(s.utterances) for s in batch.slices])
             self._latency.observe(now - arrivals)

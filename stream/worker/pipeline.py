@@ -17,9 +17,9 @@ from stream.core.routing import IntentEvent, Router
 from stream.settings import Settings
 from stream.worker.joiner import Batch, Joiner
 from stream.worker.metrics import Metrics
-from stream.worker.screen_store import ScreenStore, connect, require_redis
 from stream.worker.sink import Sink
 from stream.worker.source import Fetch, Source
+from stream.worker.store import HistoryStore, connect, require_redis
 from stream.worker.topics import Topics, require_topics
 
 log = logging.getLogger("deixis.worker")
@@ -107,9 +107,8 @@ class Pipeline:
     async def join(self, fetch: Fetch) -> AsyncIterator[Batch]:
         assignment = fetch.assignment
         if not self._joiner or self._joiner.assignment is not assignment:
-            self._joiner = Joiner(
-                assignment, self._settings, self._topics, ScreenStore(self._redis, self._settings)
-            )
+            store = HistoryStore(self._redis, self._settings)
+            self._joiner = Joiner(assignment, self._settings, self._topics, store, self._model.spec.turns)
         async for batch in self._joiner.step(fetch):
             if assignment.is_draining:
                 break

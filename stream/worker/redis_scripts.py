@@ -1,17 +1,22 @@
-"""The Lua that `screen_store` runs in Redis. It fills in each `%(name)` when it loads them."""
+"""The Lua that `store` runs in Redis. It fills in each `%(name)` when it loads them."""
 
-# ARGV: the time to live, a bound before which only the latest entry is needed, then the entries.
+# ARGV: the time to live; a bound before which only the last few entries are needed; one before which all have
+# expired, or ''; then the entries.
 ADD = """
 local key, trimmed = KEYS[1], '%(trimmed)s'
+if ARGV[3] ~= '' then
+    local oldest = redis.call('ZRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[3], 'LIMIT', 0, 1)
+    if oldest[1] then redis.call('ZREMRANGEBYLEX', key, '-', '(' .. ARGV[3]) end
+end
 local size = redis.call('ZCARD', key)
 local first = size >= %(kept)d and redis.call('ZRANGE', key, 0, 1)
-for i = 3, #ARGV do size = size + redis.call('ZADD', key, 0, ARGV[i]) end
+for i = 4, #ARGV do size = size + redis.call('ZADD', key, 0, ARGV[i]) end
 redis.call('EXPIRE', key, ARGV[1])
 if first and first[1] == trimmed then
     size = size - redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. first[2])
 end
 if size > %(kept)d then
-    local unneeded = redis.call('ZLEXCOUNT', key, '-', '(' .. ARGV[2]) - 1
+    local unneeded = redis.call('ZLEXCOUNT', key, '-', '(' .. ARGV[2]) - %(lead)d
     local surplus = math.max(math.min(size - %(kept)d, unneeded), size - %(most)d)
     if surplus > 1 then
         redis.call('ZREMRANGEBYRANK', key, 0, surplus - 1)
@@ -40,6 +45,17 @@ redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
 redis.call('HSETNX', KEYS[1], 'changes', 0)
 redis.call('EXPIRE', KEYS[1], ARGV[2])
 return redis.call('HGETALL', KEYS[1])
+"""
+
+# ARGV: the epoch; then each field, the value that it must still have and its new value.
+# Gives 0 if a check fails.
+MARK = """
+if redis.call('HGET', KEYS[1], 'epoch') ~= ARGV[1] then return 0 end
+for i = 2, #ARGV, 3 do
+    if (redis.call('HGET', KEYS[1], ARGV[i]) or '') ~= ARGV[i + 1] then return 0 end
+    redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 2])
+end
+return 1
 """
 
 # ARGV: the epoch, the time to live, the changes already seen, and the number of fields to set; then each

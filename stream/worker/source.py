@@ -16,6 +16,8 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import ConsumerStoppedError, IllegalStateError, KafkaError
 
+from stream.core.events import Feed
+from stream.core.progress import Part
 from stream.settings import Settings
 from stream.worker.header_names import tolerate_bad_header_names
 from stream.worker.topics import Topics
@@ -74,15 +76,17 @@ class Assignment:
         """Whoever owns them."""
         return self._consumer.partitions_for_topic(topic) or ()
 
-    async def end_offsets(self, topic: str) -> dict[int, int] | None:
-        """Where every partition of the topic ends now; None if the brokers do not say."""
-        partitions = [TopicPartition(topic, partition) for partition in self.every_partition(topic)]
+    async def end_offsets(self, feeds: Mapping[str, Feed]) -> dict[Part, int] | None:
+        """Where every partition of these topics ends now; None if the brokers do not say."""
+        if not all(map(self.every_partition, feeds)):
+            return None
+        partitions = [TopicPartition(topic, n) for topic in feeds for n in self.every_partition(topic)]
         try:
             async with asyncio.timeout(_REQUEST_TIMEOUT):
                 ends = await self._prober.end_offsets(partitions)
         except (KafkaError, TimeoutError):
             return None
-        return {partition.partition: end for partition, end in ends.items()} or None
+        return {(feeds[topic], number): end for (topic, number), end in ends.items()}
 
     def seek(self, partition: TopicPartition, offset: int) -> None:
         with suppress(IllegalStateError):  # Revoked meanwhile.
@@ -125,7 +129,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         # A broker answers a connection's requests in order, so the consumer's would wait behind its fetches.
         # It counts open transactions, since screens that are already acknowledged may lie behind one.
         self._prober = AIOKafkaConsumer(**client, isolation_level="read_uncommitted")
-        self._inputs = [topics.screens, topics.utterances]
+        self._inputs = topics.inputs
         self.assignment: Assignment | None = None
 
     async def start(self) -> None:

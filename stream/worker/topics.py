@@ -8,6 +8,7 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from models.errors import UserError
+from stream.core.events import Feed
 from stream.core.routing import Route
 from stream.settings import Settings
 
@@ -19,17 +20,14 @@ class Topics:
     def __init__(self, settings: Settings, routes: Mapping[str, Route]) -> None:
         name = settings.qualified
         self.utterances, self.screens = name("asr.utterances"), name("screen.states")
+        self.prompts = name("dialogue.prompts")
+        self.feeds: dict[str, Feed] = {self.screens: "screens", self.prompts: "prompts"}
+        self.inputs = [self.utterances, *self.feeds]
         self.dead_letters = name("nlu.dead-letters")
         self.intents = {route: name(f"nlu.intents.{route}") for route in routes}
         self.slots = {route: name(f"nlu.slots.{route}") for route in routes if routes[route].slot_events}
-        self.used = [
-            self.utterances,
-            self.screens,
-            self.dead_letters,
-            *self.intents.values(),
-            *self.slots.values(),
-        ]
-        self.every = [*self.used, name("dialogue.prompts"), name("nlu.samples"), name("nlu.labels")]
+        self.used = [*self.inputs, self.dead_letters, *self.intents.values(), *self.slots.values()]
+        self.every = [*self.used, name("nlu.samples"), name("nlu.labels")]
 
 
 async def create_topics(

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from models.evaluation import evaluate, figures
 from models.schema import OUT_OF_SCOPE
-from models.training.comparison import predictions_of
+from models.training.comparison import runs_of
 from models.training.recipe import Recipe
 from models.training.vectors import load_vectors
 from tests.benchmarks import public
@@ -75,6 +75,7 @@ SETS = {
         screens,
         {"contextual intent F1": 97.5, "contextual slot F1": 88, "frame accuracy": 92, "named referents": 95},
     ),
+    "sgd_turns": (sentences, {"intent accuracy": 92}),
     "snips": (sentences, {"intent accuracy": 98.6, "slot F1": 96.3, "frame accuracy": 91}),
     "hwu64": (sentences, {"intent accuracy": 90.5, "slot F1 by overlap": 86}),
     "clinc150": (
@@ -95,8 +96,8 @@ def main(data, names):
     missed = 0
     for name in names:
         (measure, targets), split = SETS[name], getattr(public, name)(data)
-        jobs = min(len(recipes), os.cpu_count())
-        runs = [measure(split.test, answers) for answers in predictions_of(recipes, *split, vectors, jobs)]
+        jobs = min(len(recipes), int(os.environ.get("JOBS", os.cpu_count())))
+        runs = [measure(split.test, run.predictions) for run in runs_of(recipes, *split, vectors, jobs)]
         print(f"{name}: {len(split.train)} to train, {len(split.test)} to test")
         for figure in runs[0]:
             values = [100 * run[figure] for run in runs]

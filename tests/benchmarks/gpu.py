@@ -17,11 +17,13 @@ from models.backends.cpu import CpuBackend
 from models.backends.cuda import CudaBackend
 from models.backends.kernels import fuse
 from models.bundle import STARTER, Bundle
+from models.examples import Query
 from models.features import Batch
 from models.model import Model
 from models.network import Network, WordTable
 from models.readers import read_examples
 from models.starter.generator import Generator
+from tests.support.batches import batch_of
 
 TOKENS, ITEMS, NAME_TOKENS = 8, 5, 4
 
@@ -46,7 +48,7 @@ def contenders(spec):
     cudnn.lstm = CudnnLSTM(spec.widths.word + spec.widths.context, spec.widths.hidden).cuda().half()
     fallback = CpuBackend(Bundle.load(STARTER).graph)
     networks = {"cuDNN": cudnn.eval().requires_grad_(False), "deixis": fuse(network())}
-    return {name: CudaBackend(network, fallback) for name, network in networks.items()}
+    return {name: CudaBackend(network, spec, fallback) for name, network in networks.items()}
 
 
 def microseconds(runs, repeats):
@@ -80,6 +82,7 @@ def ids_to_labels(spec):
             np.zeros((rows, TOKENS), np.int32),
             rng.integers(1, len(spec.item_types), (rows, ITEMS), np.int32),
             rng.integers(1, len(spec.words), (rows, ITEMS, NAME_TOKENS), np.int32),
+            *batch_of(spec, [Query("a")] * rows)[5:],
         )
         runs = {name: lambda b=backend, x=batch: list(b.run([x])) for name, backend in backends.items()}
         report(f"{spec.widths.hidden} units, batch {rows}", microseconds(runs, 100))

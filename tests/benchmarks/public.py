@@ -42,6 +42,22 @@ def sgd_held_out(data):
     return Split(list(filter(None, retitled)), None, [e for e in test if e.intent in intents])
 
 
+def sgd_turns(data):
+    train, dev = (read_examples(str(data / f"sgd-turns/{name}.jsonl.gz")) for name in ("train", "dev"))
+    return Split(train, None, dev)
+
+
+def sim(data):
+    """Sim-M's own splits, each with part of Sim-R's dev."""
+    train, test = (read_examples(str(data / f"sim-m/{name}.json.gz")) for name in ("train", "test"))
+    restaurants = _by_dialogue(read_examples(str(data / "sim-r/dev.json.gz")))
+    return Split(train + restaurants.train, None, test + restaurants.test)
+
+
+def dstc2(data):
+    return _by_dialogue(read_examples(str(data / "dstc2/examples.jsonl.gz")))
+
+
 def snips(data):
     return Split(*(read_examples(str(data / "snips" / name)) for name in ("train", "dev", "test")))
 
@@ -53,6 +69,15 @@ def hwu64(data):
 
 def clinc150(data):
     return Split(*(clinc150_split(data / "clinc150", name) for name in ("train", "val", "test")))
+
+
+def _by_dialogue(examples):
+    """A third of the dialogues to test on."""
+    dialogues = list(dict.fromkeys(example.dialogue for example in examples))
+    random.Random(0).shuffle(dialogues)
+    held_out = set(dialogues[: len(dialogues) // 3])
+    train, test = ([e for e in examples if (e.dialogue in held_out) == is_test] for is_test in (False, True))
+    return Split(train, None, test)
 
 
 def _titles_said(example):

@@ -8,8 +8,10 @@ import torch
 
 from models import tagging
 from models.bundle import Spec, Widths
+from models.features import smallest_batch
 from models.network import Network, WordTable
 from models.references import marks
+from tests.support.batches import tensors
 
 kernels = pytest.importorskip("models.backends.kernels", reason="Triton runs on Linux only")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -41,6 +43,7 @@ def test_fused_modules_score_as_torch_does(variant, widths):
     words, marked = (torch.randint(1, size, (19, 6)) * real for size in (50, marks.count(spec)))
     names = torch.randint(50, (19, 3, 4)) * (torch.rand(19, 3, 4) < 0.6)
     batch = [part.int().to(DEVICE) for part in (words, lengths, marked, torch.randint(10, (19, 3)), names)]
+    batch += tensors(smallest_batch(spec))[len(batch) :]
 
     (intents, tokens), (wanted_intents, wanted_tokens) = (
         kernels.fuse(copy.deepcopy(network))(*batch),

@@ -11,9 +11,9 @@ from models.backends.cuda import load_network
 from models.bundle import STARTER, Bundle
 from models.errors import UserError
 from models.examples import Query
-from models.features import Featurizer
 from models.model import Model
 from models.schema import Item
+from tests.support.batches import batch_of, tensors
 from tests.support.events import BOOKS, FILMS, as_items
 
 
@@ -83,9 +83,9 @@ def test_a_result_does_not_depend_on_its_batch(starter, generated):
 
 
 def test_the_onnx_graph_scores_as_torch_does(starter, generated):
-    batch = Featurizer(starter.spec)(generated).batch(np.arange(300))
+    batch = batch_of(starter.spec, generated[:300])
     served = starter.backend.outputs(batch)
-    intents, tokens = load_network(Bundle.load(STARTER))(*map(torch.from_numpy, batch))
+    intents, tokens, _ = load_network(Bundle.load(STARTER))(*tensors(batch))
     real = batch.words > 0
     np.testing.assert_allclose(served[0], intents, atol=1e-4)
     np.testing.assert_allclose(served[1].transpose(2, 0, 1)[real], tokens.permute(2, 0, 1)[real], atol=1e-3)

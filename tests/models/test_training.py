@@ -5,12 +5,13 @@ import pytest
 import torch
 from msgspec.structs import replace
 
+from models import variants
 from models.backends.cpu import CpuBackend
 from models.backends.cuda import load_network
-from models.bundle import VARIANTS, Spec, Widths
+from models.bundle import Spec, Widths
 from models.evaluation import evaluate
 from models.examples import Example, LabelledSpan
-from models.features import RESERVED_WORDS, Featurizer
+from models.features import RESERVED_WORDS
 from models.model import Model
 from models.references.finder import Finder
 from models.schema import Item, Prediction
@@ -21,6 +22,7 @@ from models.training.dataset import set_aside_dev
 from models.training.recipe import Recipe
 from models.training.trainer import train
 from models.training.variation import Variation
+from tests.support.batches import batch_of, tensors
 from tests.support.events import BOOKS, FILMS, as_items
 
 QUICK = Recipe(epochs=1, least_steps=80)
@@ -50,7 +52,7 @@ def test_pretrained_vectors_carry_over_to_unseen_words():
     assert bundle.spec.variant == "baseline"
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [variants.BASELINE, *variants.SCREEN])
 def test_every_variant_but_the_baseline_takes_the_type_from_the_screen(variant):
     examples = [Example("what is the weather", intent="weather", slots=())] * 20
     for kind, items in [("Movie", FILMS), ("Book", BOOKS)]:
@@ -68,10 +70,10 @@ def test_every_variant_but_the_baseline_takes_the_type_from_the_screen(variant):
     assert bool(bundle.spec.reranking and bundle.spec.reranking.alpha) == (variant == "reranker")
 
     # The GPU rebuilds the network from the graph's weights.
-    batch = Featurizer(bundle.spec)(examples).batch(np.arange(0, len(examples), 7))
+    batch = batch_of(bundle.spec, examples[::7])
     served, rebuilt = (
         CpuBackend(bundle.graph).outputs(batch),
-        load_network(bundle)(*map(torch.from_numpy, batch)),
+        load_network(bundle)(*tensors(batch)),
     )
     np.testing.assert_allclose(served[0], rebuilt[0], atol=1e-4)
 

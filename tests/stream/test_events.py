@@ -32,7 +32,7 @@ def nested(depth):
 def test_what_is_just_within_the_limits_is_read():
     assert decoded(text="🎬" * 2000, device_id="d" * 256).text == "🎬" * 2000
     assert decoded(unknown=nested(events.MAX_DEPTH - 1), text='\\"[{' * 100, confidence=None)
-    assert events.decode_screen(json.dumps(screen("s", 0, FILMS * 250)).encode(), 0, 0)
+    assert events.decode_change("screens", json.dumps(screen("s", 0, FILMS * 250)).encode(), 0, 0)
     assert decoded(final=False) is None
 
 
@@ -72,8 +72,9 @@ fields = st.dictionaries(st.sampled_from(["timestamp", "text", "items", "device_
 
 @given(st.binary() | fields.map(lambda some: json.dumps(utterance("u", 0) | screen("s", 0) | some).encode()))
 def test_any_bytes_are_decoded_or_refused(value):
-    unreadable = functools.partial(events.unreadable_screen, b"d1")
-    for decode in (events.decode_utterance, events.decode_screen, unreadable):
+    unreadable = functools.partial(events.unreadable_change, b"d1")
+    changes = (functools.partial(events.decode_change, feed) for feed in events.FEEDS)
+    for decode in (events.decode_utterance, *changes, unreadable):
         try:
             event = decode(value, 0, T0)
         except BadRecord:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from stream.core import progress
-from stream.worker import screen_store
+from stream.worker import store
 from tests.support.events import T0, interleaved, right_contexts, screen, utterance
 from tests.support.simulation import World
 
@@ -97,7 +97,7 @@ def test_a_crash_after_storing_screens_still_sends_their_dead_letters_and_a_rebu
 def test_a_history_is_trimmed_once_nothing_needs_it_and_what_was_trimmed_is_degraded(world):
     world.send(*(screen(f"s{n}", n * MINUTE) for n in range(300)))
     world.settle()
-    assert stored(world) == 1 + screen_store.KEPT_SCREENS
+    assert stored(world) == 1 + store.KEPT_ENTRIES
     world.send(
         screen("late", 5 * MINUTE + 1), utterance("gone", 171 * MINUTE), utterance("kept", 172 * MINUTE)
     )
@@ -124,7 +124,7 @@ def test_a_long_backlog_is_paced_and_one_wrong_clock_harms_no_other_device(
     world, monkeypatch, skew, owner_of
 ):
     monkeypatch.setattr(progress, "LONG_BACKLOG", 100)
-    monkeypatch.setattr(screen_store, "MOST_SCREENS", 200)
+    monkeypatch.setattr(store, "MOST_ENTRIES", 200)
     screens, utterances = interleaved(devices=5, rounds=600, gap=MINUTE)
     for event in (*screens, *utterances):
         event["timestamp"] += skew if event["device_id"] == "d0" else 0
@@ -195,7 +195,7 @@ def test_a_replaced_worker_does_not_apply_its_tombstone_late(world):
 def test_a_screen_reader_that_stops_delays_answers_only_until_the_timeout(new_world):
     world = new_world(join_timeout_ms=5000)
     world.assign(by_topic)
-    screen_reader, answerer = world.workers
+    screen_reader, answerer, _ = world.workers
     world.send(screen("a", 0))
     world.settle()
     world.send(screen("b", 10), utterance("waits", 15))
@@ -212,7 +212,7 @@ def test_a_screen_reader_that_stops_delays_answers_only_until_the_timeout(new_wo
 def test_a_slow_screen_reader_and_a_paused_process_are_not_stalls(new_world):
     world = new_world(join_timeout_ms=3000)
     world.assign(by_topic)
-    screen_reader, answerer = world.workers
+    screen_reader, answerer, _ = world.workers
     world.send(*(screen(f"s{n}", n) for n in range(10)), utterance("u", 20))
     for _ in range(12):
         pass_time(world, answerer, 1)

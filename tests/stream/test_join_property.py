@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from stream.core import history
-from stream.worker import joiner, screen_store
+from stream.worker import joiner, store
 from tests.support.events import FILMS, screen, utterance
 from tests.support.simulation import World
 
@@ -81,9 +81,9 @@ def test_the_join_equals_the_oracle(redis_url, seed):
 
 
 def test_with_hardly_any_memory_it_is_right_or_degraded_and_never_wrong(redis_url, monkeypatch):
-    monkeypatch.setattr(screen_store, "KEPT_SCREENS", 3)
-    monkeypatch.setattr(screen_store, "MOST_SCREENS", 12)
-    monkeypatch.setattr(history, "_LOCAL_ENTRIES", 4)
+    monkeypatch.setattr(store, "KEPT_ENTRIES", 3)
+    monkeypatch.setattr(store, "MOST_ENTRIES", 12)
+    monkeypatch.setattr(history, "_SLACK", 2)
     monkeypatch.setattr(joiner, "_USUAL_REACH", 2)
     monkeypatch.setattr(joiner, "LOCAL_BYTES", 6000)
     outcomes = Counter()

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from models.errors import UserError
 from models.schema import Prediction
 from stream.core.events import Utterance
-from stream.core.history import without_screen
+from stream.core.join import ScreenLookup
 from stream.core.routing import Router, parse_routes
 from stream.settings import Settings
 
@@ -19,7 +19,7 @@ def test_the_first_match_wins_and_the_unsure_and_unmatched_fall_back(starter):
         ("OutOfScope", 0.9): "fallback",
     }
     router = Router(routes, "m", replace(starter.spec, intents=tuple(i for i, _ in cases), threshold=0.5))
-    request = without_screen(Utterance("u", "d", 0, "", None, 0, 0), "none")
+    request = ScreenLookup(0).in_doubt(Utterance("u", "d", 0, "", None, 0, 0))
     events = router.intent_events([request] * len(cases), [Prediction(*case, (), None) for case in cases])
     assert {(event.intent, event.confidence): event.route for event in events} == cases
 

@@ -7,12 +7,16 @@ import urllib.error
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
+from msgspec.structs import replace
 
 from stream.core.events import MAX_BYTES
+from tests.models.test_bundle import FORMAT_3
 from tests.support.deployment import Deployment, deixis, json_lines, metric, write_lines
+from tests.support.dialogues import agreed_answers, dialogues
 from tests.support.events import BOOKS, FILMS, T0, screen, utterance
 from tests.support.servers import eventually
 
@@ -224,3 +228,16 @@ def test_it_serves_only_its_own_pages_and_leaves_no_files(running):
     assert {path.name for path in running.folder.iterdir()} == {"routes.toml", worker.log.name}
     if (maps := Path(f"/proc/{worker.process.pid}/maps")).exists():
         assert "/torch/" not in maps.read_text()
+
+
+def test_interleaved_dialogues_get_the_answers_of_predict_and_replay_through_a_crash(deployment, real_kafka):
+    examples = dialogues(150, seed=5, with_screens=True)
+    deployment.environment["DEIXIS_MODEL"] = str(FORMAT_3)
+    lines = msgspec.json.decode(msgspec.json.encode([replace(e, earlier=None) for e in examples]))
+    answers = agreed_answers(deployment, lines, devices=40)
+    assert [answer["intent"] for answer in answers] == [example.intent for example in examples]
+    assert ["prompt_timestamp" in answer["context"] for answer in answers] == [
+        bool(e.prompt) for e in examples
+    ]
+    assert metric(deployment.workers[1], "deixis_dialogue_context_total", kind="turns") > 0
+    assert metric(deployment.workers[1], "deixis_dialogue_context_total", kind="degraded") == 0

@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream.demo.local import EmbeddedBroker, Worker
 from stream.settings import Settings
 from stream.worker.topics import Topics
+from tests.support.events import topic_of
 
 
 def deixis(*arguments, stdin=None, **environment):
@@ -83,10 +84,7 @@ class Deployment:
     def send(self, events, **config):
         """Returns once Kafka has them all."""
         topics = self.topics
-        records = [
-            (topics.screens if "items" in e else topics.utterances, e["device_id"], json.dumps(e))
-            for e in events
-        ]
+        records = [(topic_of(e, topics), e["device_id"], json.dumps(e)) for e in events]
         self.send_raw(records, **config)
 
     def send_raw(self, records, **config):

@@ -21,6 +21,20 @@ def utterance(utterance_id, at, text="play the second one", device="d1", **more)
     return {"utterance_id": utterance_id, "device_id": device, "timestamp": T0 + at, "text": text, **more}
 
 
+def prompt(at, text="Which one?", device="d1", **more):
+    return {"device_id": device, "timestamp": T0 + at, "text": text, **more}
+
+
+def topic_of(event, topics):
+    return (
+        topics.screens
+        if "items" in event
+        else topics.utterances
+        if "utterance_id" in event
+        else topics.prompts
+    )
+
+
 def as_items(items):
     return tuple(Item(**item) for item in items)
 

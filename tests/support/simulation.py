@@ -10,10 +10,10 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from stream.settings import Settings
 from stream.worker.joiner import Joiner
-from stream.worker.screen_store import ScreenStore, connect
 from stream.worker.source import Assignment, Fetch
+from stream.worker.store import HistoryStore, connect
 from stream.worker.topics import Topics
-from tests.support.events import T0
+from tests.support.events import T0, topic_of
 
 
 class _Consumer:
@@ -50,8 +50,10 @@ class SimulatedWorker:
         self._world, self._consumer = world, _Consumer(world, partitions)
         self.assignment = Assignment(self._consumer, self._consumer, partitions)
         self.assignment.committed.update(self._consumer.positions)
-        store = ScreenStore(world.redis, world.settings)
-        self._joiner = Joiner(self.assignment, world.settings, world.topics, store, lambda: world.now)
+        store = HistoryStore(world.redis, world.settings)
+        self._joiner = Joiner(
+            self.assignment, world.settings, world.topics, store, world.model_turns, lambda: world.now
+        )
 
     def step(self, size_of=lambda partition: 1000, commit=True):
         self._world.run(self._step(size_of, commit))
@@ -76,10 +78,20 @@ class SimulatedWorker:
 
 
 class World:
-    def __init__(self, redis_url, screen_partitions=1, utterance_partitions=1, **settings):
+    def __init__(
+        self,
+        redis_url,
+        screen_partitions=1,
+        utterance_partitions=1,
+        prompt_partitions=1,
+        model_turns=1,
+        **settings,
+    ):
+        self.model_turns = model_turns
         self.settings = Settings(redis_url=redis_url, namespace=uuid.uuid4().hex, **settings)
         self.topics = Topics(self.settings, {})
         self._counts = {self.topics.screens: screen_partitions, self.topics.utterances: utterance_partitions}
+        self._counts[self.topics.prompts] = prompt_partitions
         self.log = {
             TopicPartition(topic, n): [] for topic, count in self._counts.items() for n in range(count)
         }
@@ -106,7 +118,7 @@ class World:
 
     def send(self, *events):
         for event in events:
-            topic = self.topics.screens if "items" in event else self.topics.utterances
+            topic = topic_of(event, self.topics)
             self.send_raw(topic, event["device_id"], json.dumps(event).encode(), event["timestamp"])
             self.sent.append(event)
 

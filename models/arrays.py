@@ -1,0 +1,42 @@
+"""Arrays of ids. Id 0 is padding everywhere."""
+
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int32]
+Floats = NDArray[np.float32]
+Halves = NDArray[np.float16]
+Rows = NDArray[np.intp]
+
+PAD = 0
+
+_PAIR_HASH = 7919
+_Ids = TypeVar("_Ids", bound=Any)  # In numpy or in torch, 64 bits wide.
+
+
+def pair_bucket(before: _Ids, word: _Ids, buckets: int) -> _Ids:
+    """For a word with the one before it. Padding gets bucket 0, which nothing else does."""
+    return cast(_Ids, ((before * _PAIR_HASH + word) % buckets + 1) * (word != PAD))
+
+
+class Ragged(NamedTuple):
+    """Lists of ids, laid end to end."""
+
+    values: Ints
+    starts: Ints
+    lengths: Ints
+
+    @classmethod
+    def from_lengths(cls, values: Ints, lengths: Ints) -> Self:
+        return cls(np.append(values, np.int32(PAD)), lengths.cumsum(dtype=np.int32) - lengths, lengths)
+
+    def places(self, rows: Rows | Ints, limit: int | None = None) -> NDArray[np.int64]:
+        """Indices of the chosen lists' values, padded to the longest along a last axis at least one long."""
+        lengths = self.lengths[rows, None]
+        columns = np.arange(lengths.max(initial=1))[:limit]
+        return np.where(columns < lengths, self.starts[rows, None] + columns, -1)
+
+    def padded(self, rows: Rows | Ints, limit: int | None = None) -> Ints:
+        return self.values[self.places(rows, limit)]

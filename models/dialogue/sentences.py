@@ -1,0 +1,130 @@
+"""A dialogue's sentences as arrays, and the vectors of those that the network has already encoded.
+
+A request has a fixed number of places for sentences, latest first: its prompt, the utterance before that,
+the prompt before that, and so on. A sentence's vector depends on nothing else, so it is encoded in the
+first batch that has it, and handed to the network in the later ones.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import PAD, Floats, Halves, Ints, Ragged
+from models.bundle import Spec
+from models.schema import Act, Prompt, Request
+
+SENTENCE_TOKENS = 32  # Of a longer one, the first and the last half of these are read.
+ACT_GROUPS = 8  # A prompt's acts are grouped by slot.
+GROUP_IDS = 4  # The slot, and up to three types.
+NO_SLOT, UNKNOWN_ACT, FIRST_ACT = 1, 2, 3
+_REMEMBERED = 200_000  # Sentences.
+
+Sentence = Prompt | str | None
+
+
+class Sentences(NamedTuple):
+    """The dialogue's part of a `Batch`."""
+
+    asked: Ints  # [rows, tokens]: the prompt.
+    said: Ints  # [new sentences, tokens]; the first is padding.
+    acts: Ints  # [new sentences, groups, ids]
+    new: Ints  # [rows, places]: indices into those two.
+    known: Halves  # [rows, places, width]; 0 where the sentence is new or there is none.
+
+
+_NO_DIALOGUE = Sentences(
+    np.zeros((1, 1), np.int32),
+    np.zeros((1, 1), np.int32),
+    np.zeros((1, 1, 1), np.int32),
+    np.zeros((1, 1), np.int32),
+    np.zeros((1, 1, 1), np.float16),
+)
+
+
+class Encodings:
+    """Sentences' vectors at half precision, by hash so that no text is kept. The oldest are dropped."""
+
+    def __init__(self, width: int) -> None:
+        self.nothing = bytes(2 * width)
+        self.vectors: dict[int, bytes] = {}
+
+    def remember(self, sentences: Sequence[Sentence], vectors: Floats) -> None:
+        if len(self.vectors) > _REMEMBERED:
+            for key in list(islice(self.vectors, _REMEMBERED // 8)):
+                del self.vectors[key]
+        packed = vectors.astype(np.float16).view(f"V{len(self.nothing)}")[:, 0].tolist()
+        self.vectors.update(zip(map(hash, sentences), packed, strict=True))
+
+
+class SentenceReader:
+    def __init__(self, spec: Spec, words_of: Callable[[Sequence[str]], Ragged]) -> None:
+        self._places, self._turns, self._words_of = spec.sentences, spec.turns, words_of
+        self._encodings = Encodings(spec.widths.sentence)
+        self.remember = self._encodings.remember
+        self._act_ids = {name: index for index, name in enumerate(spec.acts, start=FIRST_ACT)}
+        self._grouped = functools.lru_cache(2048)(self._group)
+
+    def __call__(self, requests: Sequence[Request]) -> tuple[Sentences, list[Sentence]]:
+        """Also gives the new sentences, for `remember`."""
+        if not self._places:
+            return _NO_DIALOGUE, []
+        sentences = list(chain.from_iterable(map(self._in_places, requests)))
+        nothing = self._encodings.nothing
+        self._encodings.vectors[hash(None)] = nothing
+        known = list(map(self._encodings.vectors.get, map(hash, sentences)))
+        indices, new = np.zeros(len(sentences), np.int32), dict[Sentence, int]({None: PAD})
+        for place in [place for place, vector in enumerate(known) if vector is None]:
+            indices[place], known[place] = new.setdefault(sentences[place], len(new)), nothing
+        vectors = np.frombuffer(b"".join(known), np.float16)  # type: ignore[arg-type]
+        shape = len(requests), self._places
+        arrays = (
+            self._said(sentences[:: self._places]),
+            self._said(list(new)),
+            self._acts(list(new)),
+            indices.reshape(shape),
+        )
+        return Sentences(*arrays, vectors.reshape(*shape, -1)), list(new)
+
+    def _in_places(self, request: Request) -> list[Sentence]:
+        sentences: list[Sentence] = [request.prompt]
+        for turn in (request.earlier or ())[: -self._turns : -1]:
+            sentences += turn.text, turn.prompt
+        return sentences + [None] * (self._places - len(sentences))
+
+    def _said(self, sentences: Sequence[Sentence]) -> Ints:
+        words = self._words_of([s.text if isinstance(s, Prompt) else s or "" for s in sentences])
+        places = words.places(np.arange(len(sentences)), SENTENCE_TOKENS)
+        places[:, SENTENCE_TOKENS // 2 :] += (words.lengths[:, None] - SENTENCE_TOKENS).clip(0)
+        return words.values[places]
+
+    def _acts(self, sentences: Sequence[Sentence]) -> Ints:
+        packed = [self._grouped(s.acts if isinstance(s, Prompt) else None) for s in sentences]
+        acts = np.frombuffer(b"".join(packed), np.int32).reshape(len(sentences), ACT_GROUPS, GROUP_IDS)
+        return acts[:, : max(1, acts[..., 0].any(0).sum())].copy()
+
+    def _group(self, acts: tuple[Act, ...] | None) -> bytes:
+        """Sorted, so that neither the order of the acts nor a repeat changes anything."""
+        groups: dict[str, set[int]] = defaultdict(set)
+        for act in (acts or ()) if self._act_ids else ():
+            groups[slot_name(act.slot) if act.slot else ""].add(self._act_ids.get(type_name(act.type), UNKNOWN_ACT))
+        rows = sorted(
+            [self._act_ids.get(slot, UNKNOWN_ACT) if slot else NO_SLOT, *sorted(types)][:GROUP_IDS]
+            for slot, types in groups.items()
+        )
+        packed = np.zeros((ACT_GROUPS, GROUP_IDS), np.int32)
+        for row, ids in zip(packed, rows, strict=False):
+            row[: len(ids)] = ids
+        return packed.tobytes()
+
+
+def type_name(act_type: str) -> str:
+    """As in `Spec.acts`."""
+    return f"type {act_type.casefold()}"
+
+
+def slot_name(slot: str) -> str:
+    return f"slot {slot.casefold()}"

@@ -1,0 +1,114 @@
+"""What training learns of prompts, turns and speech, and its generated variations of them."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from models import tokenizer
+from models.bundle import Spec
+from models.dialogue.sentences import slot_name, type_name
+from models.examples import Example, LabelledSpan
+from models.schema import MAX_TEXT, Prompt, Turn
+
+_MOST_NUMBERS = 64
+_STANDS_ALONE = 3  # Words. A shorter request may be an answer to any prompt.
+_NEW_VALUES = 0.3
+
+
+def act_names(examples: Sequence[Example]) -> tuple[str, ...]:
+    """A name that only one example has is left out, and so teaches what to do with a new one."""
+    counts = Counter(
+        name
+        for example in examples
+        if example.prompt
+        for act in example.prompt.acts or ()
+        for name in (type_name(act.type), *([slot_name(act.slot)] if act.slot else []))
+    )
+    return tuple(sorted(name for name, n in counts.items() if n > 1))
+
+
+def speech_scales(examples: Sequence[Example]) -> dict[str, tuple[float, float]]:
+    """The mean and standard deviation of the commonest named numbers, without their wildest values."""
+    seen = defaultdict(list)
+    for example in examples:
+        for name, value in (example.speech or {}).items():
+            if value is not None:
+                seen[name].append(value)
+    scales = {}
+    for name in sorted(sorted(seen, key=lambda name: -len(seen[name]))[:_MOST_NUMBERS]):
+        values = np.clip(seen[name], -1e30, 1e30)
+        usual = values.clip(*np.quantile(values, [0.01, 0.99], method="nearest"))
+        scales[name] = float(usual.mean()), float(usual.std() or values.std() or 1)
+    return scales
+
+
+class Conversation:
+    def __init__(
+        self, examples: Sequence[Example], spec: Spec, unseen_words: Sequence[str], rng: random.Random
+    ) -> None:
+        """`unseen_words` are in the vocabulary but not in the examples, commonest first."""
+        self._random, self._spec = rng, spec
+        self._followers = [example for example in examples if example.prompt or example.earlier]
+        self._answers = {example.text.casefold() for example in examples if example.prompt}
+        self._words = unseen_words or sorted({w for e in examples for w in tokenizer.tokens(e.text)})
+
+    def varied(self, examples: list[Example]) -> list[Example]:
+        if self._spec.alternatives:
+            examples = [replace(e, alternatives=None) if self._chance(0.1) else e for e in examples]
+        if self._spec.speech:
+            examples = list(map(self._with_less_speech, examples))
+        if self._spec.sentences:
+            examples = [self._with_new_values(self._in_other_dialogue(example)) for example in examples]
+        return examples
+
+    def _with_less_speech(self, example: Example) -> Example:
+        if not example.speech or self._chance(0.7):
+            return example
+        kept = {name: value for name, value in example.speech.items() if self._chance(0.5)}
+        return replace(example, speech=kept if self._chance(0.5) else None)
+
+    def _in_other_dialogue(self, example: Example) -> Example:
+        """An opening request interrupts another dialogue. A later one loses some of its own."""
+        if not example.prompt and not example.earlier:
+            text = example.text.casefold()
+            if len(text.split()) < _STANDS_ALONE or text in self._answers or self._chance(0.7):
+                return example
+            other = self._random.choice(self._followers)
+            return replace(example, prompt=other.prompt if self._chance(0.8) else None, earlier=other.earlier)
+        prompt, earlier = example.prompt, example.earlier or ()
+        if self._chance(0.85):
+            return example
+        if self._chance(0.5):
+            turns = tuple(Turn(turn.text, _without_acts(turn.prompt)) for turn in earlier)
+            return replace(example, prompt=_without_acts(prompt), earlier=turns)
+        kept = self._random.choice([0, self._random.randint(0, len(earlier))])
+        return replace(
+            example, prompt=prompt if self._chance(0.6) else None, earlier=earlier[len(earlier) - kept :]
+        )
+
+    def _with_new_values(self, example: Example) -> Example:
+        """Words within slots become any words, so that the prompt and the words round them mark a slot."""
+        if example.dialogue is None or example.screen or not example.slots or self._chance(1 - _NEW_VALUES):
+            return example
+        text, at, slots = "", 0, []
+        for slot in sorted(example.slots, key=lambda slot: slot.start):
+            text += example.text[at : slot.start]
+            words, at = example.text[slot.start : slot.end].split(" "), slot.end
+            value = " ".join(self._word() if word.isalpha() and self._chance(0.5) else word for word in words)
+            slots.append(LabelledSpan(slot.label, len(text), len(text) + len(value)))
+            text += value
+        text += example.text[at:]
+        return example if len(text) > MAX_TEXT else replace(example, text=text, slots=tuple(slots))
+
+    def _word(self) -> str:
+        return self._words[int(len(self._words) * self._random.random() ** 3)]
+
+    def _chance(self, probability: float) -> bool:
+        return self._random.random() < probability
+
+
+def _without_acts(prompt: Prompt | None) -> Prompt | None:
+    return prompt and Prompt(prompt.text)

@@ -1,0 +1,132 @@
+"""An utterance with its context, and the screen's and the prompt's part in it.
+
+Both are the latest of their kind when speech began. An utterance with a `screen_id` gets the screen of that
+name instead. A screen older than the maximum age is stale. Whenever the right one is in doubt, none is used.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol, TypeVar, get_args
+
+from msgspec import Struct
+
+from models.schema import Alternative, Item, Prompt, Speech, Turn
+from stream.core.events import ScreenEvent, Utterance, prompt_events, screen_events
+from stream.core.history import History, contents, entry_time, is_event
+
+Status = Literal["joined", "blank", "none", "stale", "degraded"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+NAMED_REACH = 128  # A named screen is sought this many screens either side of the utterance.
+
+Found = TypeVar("Found", covariant=True)
+
+
+class Context(Struct, frozen=True, gc=False, omit_defaults=True):
+    status: Status  # Of the screen.
+    screen_id: str | None
+    prompt_timestamp: int | None = None
+    earlier_turns: int = 0
+    dialogue: Literal["degraded"] | None = None  # A prompt or a turn may be missing.
+
+
+class Joined(Struct, frozen=True, gc=False):
+    """A request to the model."""
+
+    utterance: Utterance
+    text: str
+    context: Context
+    screen: Sequence[Item] = ()
+    prompt: Prompt | None = None
+    earlier: Sequence[Turn] = ()
+
+    @property
+    def confidence(self) -> float | None:
+        return self.utterance.confidence
+
+    @property
+    def alternatives(self) -> Sequence[Alternative] | None:
+        return self.utterance.alternatives
+
+    @property
+    def speech(self) -> Speech | None:
+        return self.utterance.speech
+
+
+class Lookup(Protocol[Found]):
+    def find(self, utterance: Utterance, history: History, widest: bool) -> Found | None:
+        """None if a wider stretch of history might settle it. `widest` says that there is none."""
+
+    def in_doubt(self, utterance: Utterance) -> Found: ...
+
+
+class ScreenLookup:
+    """For one batch of utterances. A screen that several of them share is decoded once."""
+
+    def __init__(self, max_age_ms: int) -> None:
+        self._max_age_ms = max_age_ms
+        self._decoded: dict[bytes, ScreenEvent] = {}
+
+    def find(self, utterance: Utterance, history: History, widest: bool) -> Joined | None:
+        if (place := history.place(utterance.timestamp)) is None:
+            return None
+        if utterance.screen_id is None:
+            shown = history.latest(place, utterance.timestamp)
+            return (
+                _without_screen(utterance, shown) if isinstance(shown, str) else self._with(utterance, shown)
+            )
+        # A name may be used again: take its last showing before speech, or else its first after.
+        nearby = history.entries[max(0, place - NAMED_REACH) : place][::-1]
+        if widest:
+            nearby += history.entries[place : place + NAMED_REACH]
+        for candidate in nearby:
+            if is_event(candidate) and self._screen(candidate).screen_id == utterance.screen_id:
+                return self._with(utterance, candidate)
+        return self.in_doubt(utterance) if widest else None
+
+    def in_doubt(self, utterance: Utterance) -> Joined:
+        return _without_screen(utterance, "degraded")
+
+    def _with(self, utterance: Utterance, shown: bytes) -> Joined:
+        if utterance.timestamp - entry_time(shown) > self._max_age_ms:
+            return _without_screen(utterance, "stale")
+        screen = self._screen(shown)
+        context = Context("joined" if screen.items else "blank", screen.screen_id)
+        return Joined(utterance, utterance.text, context, screen.items)
+
+    def _screen(self, shown: bytes) -> ScreenEvent:
+        screen = self._decoded.get(shown)
+        if screen is None:
+            screen = self._decoded[shown] = screen_events.decode(contents(shown))
+        return screen
+
+
+def _without_screen(utterance: Utterance, status: Status) -> Joined:
+    return Joined(utterance, utterance.text, Context(status, None))
+
+
+class Asked(Struct, frozen=True, gc=False, array_like=True):
+    """What the assistant last said, if anything."""
+
+    prompt: Prompt | None = None
+    timestamp: int | None = None
+    session_id: str | None = None
+    is_in_doubt: bool = False
+
+
+NOT_ASKED, MAYBE_ASKED = Asked(), Asked(is_in_doubt=True)
+
+
+class PromptLookup:
+    """Whether this is the utterance that the prompt serves is for `dialogue` to say."""
+
+    def find(self, utterance: Utterance, history: History, widest: bool) -> Asked | None:
+        if (place := history.place(utterance.timestamp)) is None:
+            return None
+        said = history.latest(place, utterance.timestamp)
+        if isinstance(said, str):
+            return NOT_ASKED if said == "none" else MAYBE_ASKED
+        event = prompt_events.decode(contents(said))
+        return Asked(Prompt(event.text, event.acts), entry_time(said), event.session_id)
+
+    def in_doubt(self, utterance: Utterance) -> Asked:
+        return MAYBE_ASKED
