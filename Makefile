@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 
-.PHONY: demo test lint accuracy variants dialogue starter bench-gpu lock
+.PHONY: demo test lint accuracy variants dialogue starter bench-dialogue bench-gpu lock
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -32,6 +32,9 @@ dialogue: .venv/dev.ok  ## The dialogue variants on $(DATA)/sgd-turns; then Sim,
 
 starter: .venv/dev.ok  ## Rebuilds the starter model from $(DATA).
 	$(BIN)/python -m models.starter.build $(DATA)
+
+bench-dialogue: .venv/dev.ok  ## A worker with and without prompts. Needs Linux, java, mvn and redis-server.
+	$(BIN)/python -m pytest tests/benchmarks/throughput.py --data $(DATA)
 
 bench-gpu: .venv/dev.ok
 	$(BIN)/python -m tests.benchmarks.gpu $(EXAMPLES)

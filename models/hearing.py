@@ -1,11 +1,13 @@
 """What the recogniser says besides the words: other readings, and numbers measured in the audio.
 
-A model that was trained with alternatives reads their words beside the text's (`doubts`). Any other
-reads each alternative as a request of its own, and they vote.
+A model that was trained with alternatives reads their words beside the text's (`doubts`). While any model's
+answer is unsettled, each alternative takes a turn as the text, and they vote.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import starmap
+from operator import itemgetter
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,10 +15,10 @@ from msgspec.structs import replace
 from models.arrays import PAD, Floats, Ragged, pair_bucket
 from models.bundle import Spec
 from models.examples import Query
-from models.schema import OUT_OF_SCOPE, Prediction, Request
+from models.schema import OUT_OF_SCOPE, Alternative, Prediction, Request
 
 MOST_READINGS = 10
-_SETTLED = 0.9  # The text's share times its intent's confidence, past which alternatives are not read.
+_SETTLED = 0.9  # With this much certainty there is no vote.
 _BY_ORDER = 0.25
 _LEAST_SHARE = 0.01
 _NONSENSE = 0.2  # How much a reading that makes no sense counts, beside one that is clear.
@@ -73,28 +75,45 @@ def doubts(
     return Ragged.from_lengths(term.astype(np.int32), sizes), np.append(weights[weights != 0], np.float32(0))
 
 
-def worth_reading(request: Request, prediction: Prediction) -> tuple[list[Query], list[float]]:
-    """The request in each alternative's words, unless its own settle it; and every reading's share."""
-    (_, own), *others = found = readings(request)
-    if prediction.intent != OUT_OF_SCOPE and own * prediction.confidence >= _SETTLED:
+def worth_reading(request: Request, prediction: Prediction, spec: Spec) -> tuple[list[Query], list[float]]:
+    """The request with each alternative as its text, unless it is settled; and every reading's share."""
+    found = readings(request)
+    certainty = prediction.confidence * (1 if spec.alternatives else found[0][1])
+    if certainty >= _SETTLED and prediction.intent != OUT_OF_SCOPE:
         return [], [1]
-    screen, earlier = tuple(request.screen or ()), tuple(request.earlier or ())
-    asked = Query("", screen, request.prompt, earlier=earlier, speech=request.speech)
-    return [replace(asked, text=text) for text, _ in others], [share for _, share in found]
+    asked = Query(
+        "",
+        tuple(request.screen or ()),
+        request.prompt,
+        earlier=tuple(request.earlier or ()),
+        alternatives=tuple(starmap(Alternative, found)),
+        speech=request.speech,
+    )
+    return [replace(asked, text=text, confidence=share) for text, share in found[1:]], [s for _, s in found]
 
 
 def vote(predictions: Sequence[Prediction], shares: Sequence[float]) -> Prediction:
-    """The intent that the readings support most, with the referent of its likeliest. Slots are the text's."""
-    weights = [
-        share * (_NONSENSE + (1 - _NONSENSE) * p.confidence * (p.intent != OUT_OF_SCOPE))
-        for p, share in zip(predictions, shares, strict=True)
-    ]
-    support: dict[str, float] = defaultdict(float)
-    for prediction, weight in zip(predictions, weights, strict=True):
-        support[prediction.intent] += weight * prediction.confidence / sum(weights)
-    intent = max(support, key=support.__getitem__)
-    likeliest = max(range(len(weights)), key=lambda n: (predictions[n].intent == intent, weights[n]))
-    return Prediction(intent, support[intent], predictions[0].slots, predictions[likeliest].referent)
+    """The intent that the readings support most, with the referent of its likeliest. Slots are the text's.
+
+    Its confidence is its supporters', less as its nearest rival gains on it. Nonsense among the alternatives
+    says nothing against a text that makes sense.
+    """
+    votes: dict[str, list[tuple[float, Prediction]]] = defaultdict(list)
+    for prediction, share in zip(predictions, shares, strict=True):
+        if prediction.intent != OUT_OF_SCOPE:
+            votes[prediction.intent].append(
+                (share * (_NONSENSE + (1 - _NONSENSE) * prediction.confidence), prediction)
+            )
+        elif predictions[0].intent == OUT_OF_SCOPE:
+            votes[OUT_OF_SCOPE].append((share * _NONSENSE, prediction))
+
+    def support(voters: list[tuple[float, Prediction]]) -> float:
+        return sum(weight * prediction.confidence for weight, prediction in voters)
+
+    winners, rivals, *_ = *sorted(votes.values(), key=support, reverse=True), []
+    _, likeliest = max(winners, key=itemgetter(0))
+    confidence = support(winners) / (sum(weight for weight, _ in winners) + support(rivals))
+    return replace(likeliest, confidence=confidence, slots=predictions[0].slots)
 
 
 def speech_features(requests: Sequence[Request], scales: Mapping[str, tuple[float, float]]) -> Floats:

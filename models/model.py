@@ -48,8 +48,7 @@ class Model:
     def predict(self, requests: Sequence[Request]) -> list[Prediction]:
         """One prediction a request, in order. None depends on the others."""
         predictions = self._read(requests)
-        if not self.spec.alternatives:
-            self._put_to_vote(requests, predictions)
+        self._put_to_vote(requests, predictions)
         return [
             Prediction(OUT_OF_SCOPE, answer.confidence, (), None)
             if answer.intent == OUT_OF_SCOPE or answer.confidence < self._rejects_under
@@ -59,7 +58,7 @@ class Model:
 
     def _put_to_vote(self, requests: Sequence[Request], predictions: list[Prediction]) -> None:
         doubted = {
-            index: hearing.worth_reading(request, predictions[index])
+            index: hearing.worth_reading(request, predictions[index], self.spec)
             for index, request in enumerate(requests)
             if request.alternatives
         }

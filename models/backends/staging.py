@@ -35,11 +35,10 @@ def padded_sizes(batch: Batch) -> Sizes:
             (step for step in steps if step >= size), steps[-1] << ((size - 1) // steps[-1]).bit_length()
         )
 
-    sizes = {
-        side: size
-        for name, array in batch.arrays()
-        for side, size in zip(SIDES[name], array.shape, strict=True)
-    }
+    sizes: dict[str, int] = {}
+    for name, array in batch.arrays():
+        for side, size in zip(SIDES[name], array.shape, strict=True):
+            sizes[side] = max(size, sizes.get(side, 0))  # An input that the model ignores has only one row.
     return tuple((side, padded(side, size)) for side, size in sizes.items())
 
 

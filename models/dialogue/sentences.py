@@ -110,7 +110,9 @@ class SentenceReader:
         """Sorted, so that neither the order of the acts nor a repeat changes anything."""
         groups: dict[str, set[int]] = defaultdict(set)
         for act in (acts or ()) if self._act_ids else ():
-            groups[slot_name(act.slot) if act.slot else ""].add(self._act_ids.get(type_name(act.type), UNKNOWN_ACT))
+            groups[slot_name(act.slot) if act.slot else ""].add(
+                self._act_ids.get(type_name(act.type), UNKNOWN_ACT)
+            )
         rows = sorted(
             [self._act_ids.get(slot, UNKNOWN_ACT) if slot else NO_SLOT, *sorted(types)][:GROUP_IDS]
             for slot, types in groups.items()

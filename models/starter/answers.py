@@ -24,11 +24,12 @@ class Answers:
 
     def example(self) -> Example:
         makers = [self._yes_or_no, self._value, self._choice, self._name, self._change_of_subject]
-        return self._dice.choices(makers, [18, 42, 16, 10, 14])[0]()
+        return self._dice.choices(makers, [30, 36, 13, 9, 12])[0]()
 
     def _yes_or_no(self) -> Example:
         intent = self._dice.choice(["ConfirmAction<Dialogue>", "DenyAction<Dialogue>"])
-        said = pieces(self._dice.pick(self._patterns["yes_or_no"][intent]))
+        patterns = self._patterns["yes_or_no"][intent]
+        said = pieces(self._dice.pick(patterns["word" if self._dice.chance(0.25) else "phrase"]))
         return self._answer(self._question(), said, intent)
 
     def _value(self) -> Example:

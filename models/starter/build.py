@@ -25,12 +25,12 @@ from models.training.vectors import load_vectors
 SEED = 0
 ABOUT_ITEMS = 90_000
 EVERYDAY = 9_000
-ANSWERS = 22_000
+ANSWERS = 30_000
 WORD_SALAD = 800
 RECIPE = Recipe(
     variant="match+prompt-gru",
     seed=SEED,
-    most_steps=15_000,
+    most_steps=17_000,
     nonsense=0.012,
     pretrained_words=32_000,
     widths=Widths(context=8),

@@ -41,7 +41,17 @@ def speech_scales(examples: Sequence[Example]) -> dict[str, tuple[float, float]]
     for name in sorted(sorted(seen, key=lambda name: -len(seen[name]))[:_MOST_NUMBERS]):
         values = np.clip(seen[name], -1e30, 1e30)
         usual = values.clip(*np.quantile(values, [0.01, 0.99], method="nearest"))
-        scales[name] = float(usual.mean()), float(usual.std() or values.std() or 1)
+        scales[name] = (
+            float(usual.mean()),
+            next(
+                (
+                    float(spread)
+                    for spread in (usual.std(), values.std())
+                    if spread > 1e-9 * abs(usual.mean())
+                ),
+                1,
+            ),
+        )
     return scales
 
 
@@ -91,7 +101,9 @@ class Conversation:
 
     def _with_new_values(self, example: Example) -> Example:
         """Words within slots become any words, so that the prompt and the words round them mark a slot."""
-        if example.dialogue is None or example.screen or not example.slots or self._chance(1 - _NEW_VALUES):
+        if example.dialogue is None or example.screen or example.alternatives:
+            return example
+        if not example.slots or self._chance(1 - _NEW_VALUES):
             return example
         text, at, slots = "", 0, []
         for slot in sorted(example.slots, key=lambda slot: slot.start):

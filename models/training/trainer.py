@@ -34,7 +34,7 @@ log = logging.getLogger("deixis.train")
 
 _LARGE_BATCH = 512
 _SMALLEST_EPOCH = 2000
-_FEW = 0.05  # With a smaller share of examples that have alternatives, it is better that they vote.
+_FEW = 0.05  # A smaller share of examples with alternatives is too little to learn them from.
 _PADDED = 300  # Examples an epoch.
 
 

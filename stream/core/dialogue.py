@@ -17,7 +17,7 @@ from models.schema import Turn
 from stream.core import history as histories
 from stream.core.events import Utterance
 from stream.core.history import FOREVER, History, contents, is_event
-from stream.core.join import MAYBE_ASKED, NOT_ASKED, Asked, Context, Joined
+from stream.core.join import MAYBE_ASKED, NAMED_REACH, NOT_ASKED, Asked, Context, Joined
 
 
 class Stored(Struct, frozen=True, gc=False, array_like=True):
@@ -49,18 +49,20 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Sto
 
 
 class _Past(NamedTuple):
-    """What is stored of a device's turns before an utterance."""
+    """What is known of a device's turns before an utterance."""
 
     turns: list[Stored]  # Latest first.
-    is_cut: bool  # Those before them were deleted.
-    partition: int
-    unbroken: Unbroken
+    deleted_until: int  # By a tombstone; FOREVER if they were trimmed.
+    is_cut: bool  # The turns that are wanted reach into those that were trimmed, or deleted since.
+    missed_until: int  # Up to this time by the device's clock, some may never have been stored,
+    whole_since: tuple[int, int]  # but none after this partition and offset.
 
     def may_lack(self, since: int, after: Stored | None) -> bool:
         """Whether a turn that came after this time, and after this stored one, may be missing."""
-        if since >= self.unbroken.mended:
-            return after is None and self.is_cut
-        return after is None or after.partition != self.partition or after.offset < self.unbroken.since
+        if after is None:
+            return self.is_cut or since < self.missed_until
+        partition, offset = self.whole_since
+        return since < self.missed_until and (after.partition != partition or after.offset < offset)
 
 
 class Dialogues:
@@ -83,12 +85,13 @@ class Dialogues:
         if (place := history.place(said.timestamp)) is None:
             return None
         turns, own = self._look_back(said, partition, history.entries, place)
-        is_cut = False
-        if len(turns) < self._wanted:
-            if history.start and not widest:
-                return None
-            is_cut = bool(history.start) or history.latest(min(place, 1), said.timestamp) == "degraded"
-        past, entry = _Past(turns, is_cut, partition, unbroken), None
+        is_short = len(turns) < self._wanted
+        if is_short and history.start and not widest:
+            return None
+        deleted_until, entry = history.forgotten_until(), None
+        is_cut = is_short and (history.start > 0 or said.timestamp < deleted_until)
+        missed_until = unbroken.mended and unbroken.mended + max(0, said.timestamp - said.record_time)
+        past = _Past(turns, deleted_until, is_cut, missed_until, (partition, unbroken.since))
         if own is None:
             asked = self._answered(said, asked, past)
             own = Stored(
@@ -112,18 +115,20 @@ class Dialogues:
         """The turns before this one, latest first; and this one, if it is a repeat of one that is stored."""
         turns: list[Stored] = []
         own, timestamp, offset = None, said.timestamp, said.offset
-        is_untimed = timestamp == said.record_time  # Then a repeat has a later time than its original.
-        for entry in filter(is_event, map(entries.__getitem__, range(place - 1, -1, -1))):
-            turn = _decode(contents(entry))
+        earliest = timestamp - (0 if said.is_timed else self._silence_ms)  # That an original may have.
+        for index in range(place - 1, -1, -1):
+            if not is_event(entries[index]):
+                break
+            turn = _decode(contents(entries[index]))
             if (
                 turn.utterance_id == said.utterance_id
-                and turn.text == said.text
-                and (is_untimed or turn.timestamp == timestamp)
+                and turn.timestamp >= earliest
+                and (turn.text, turn.session_id) == (said.text, said.session_id)
             ):
                 own, timestamp, partition, offset = turn, turn.timestamp, turn.partition, turn.offset
                 turns.clear()
             elif len(turns) == self._wanted:
-                if turn.timestamp < timestamp:
+                if turn.timestamp < timestamp or place - index > NAMED_REACH:
                     break
             elif turn.partition == partition and turn.offset >= offset:
                 continue
@@ -139,24 +144,28 @@ class Dialogues:
         if (
             said.timestamp - asked.timestamp > self._silence_ms
             or (previous and previous.timestamp >= asked.timestamp)
+            or asked.timestamp < past.deleted_until <= said.timestamp
             or (asked.session_id and said.session_id not in (None, asked.session_id))
         ):
             return NOT_ASKED
-        return MAYBE_ASKED if past.may_lack(asked.timestamp, previous) else asked
+        return MAYBE_ASKED if asked.is_in_doubt or past.may_lack(asked.timestamp, previous) else asked
 
     def _earlier(self, own: Stored, past: _Past) -> tuple[list[Turn], bool]:
         """The turns of the same dialogue, oldest first; and whether any may be missing."""
         earlier: list[Turn] = []
-        later, prompts_session, may_lack = own, own.asked.session_id, False
+        later, session, within, may_lack = own, own.asked.session_id, 0, False
         for turn in [*past.turns, None][: self._most_earlier]:
             silent_since = (later.asked.timestamp or later.timestamp) - self._silence_ms
-            if turn is None or past.unbroken.mended:
+            if turn is None or past.missed_until:
                 may_lack = may_lack or past.may_lack(silent_since, turn)
             if turn is None or turn.timestamp < silent_since or turn.session_id != own.session_id:
                 break
-            prompts_session = prompts_session or turn.asked.session_id
-            if turn.asked.session_id not in (None, prompts_session):
-                break
+            if own.session_id is None and (named := turn.asked.session_id):
+                # Only the prompts name sessions. One lasts until the next is named.
+                if named != (session := session or named):
+                    del earlier[within:]
+                    break
+                within = len(earlier) + 1
             earlier.append(Turn(turn.text, turn.asked.prompt))
             later = turn
         return earlier[::-1], may_lack

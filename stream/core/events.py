@@ -72,6 +72,7 @@ class Utterance(Struct, frozen=True, gc=False):
     screen_id: str | None
     offset: int
     record_time: int  # Kafka's timestamp for the record.
+    is_timed: bool = True  # False where `timestamp` is only the record's.
     session_id: str | None = None
     confidence: float | None = None
     alternatives: tuple[Alternative, ...] | None = None
@@ -116,6 +117,7 @@ def decode_utterance(value: bytes | None, offset: int, record_time: int) -> Utte
         event.screen_id,
         offset,
         record_time,
+        event.timestamp is not None,
         event.session_id,
         event.confidence,
         event.alternatives,

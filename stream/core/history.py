@@ -86,6 +86,11 @@ class History:
             "none" if entry.startswith(_ORIGIN) and timestamp >= entry_time(contents(entry)) else "degraded"
         )
 
+    def forgotten_until(self) -> int:
+        """The time before which the entries were deleted, if the stretch opens with an origin."""
+        first = self.entries[0] if self.entries else b""
+        return entry_time(contents(first)) if first.startswith(_ORIGIN) else 0
+
     def add(self, new: bytes) -> None:
         entries = self.entries
         place = bisect_left(entries, new)

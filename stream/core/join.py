@@ -123,8 +123,10 @@ class PromptLookup:
         if (place := history.place(utterance.timestamp)) is None:
             return None
         said = history.latest(place, utterance.timestamp)
-        if isinstance(said, str):
-            return NOT_ASKED if said == "none" else MAYBE_ASKED
+        if said == "none":
+            return NOT_ASKED
+        if isinstance(said, str):  # One that could not be read still has a time; an origin has none.
+            return Asked(timestamp=entry_time(history.entries[place - 1]) or None, is_in_doubt=True)
         event = prompt_events.decode(contents(said))
         return Asked(Prompt(event.text, event.acts), entry_time(said), event.session_id)
 

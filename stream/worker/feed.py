@@ -112,7 +112,7 @@ class ContextFeed:
     def _apply(self, feed: Feed, change: Change | Forget, writes: dict[Name, DeviceWrite]) -> None:
         name: Name = feed, change.device_id
         if isinstance(change, Forget):
-            names: list[Name] = [name, ("turns", change.device_id)] if feed == "prompts" else [name]
+            names: list[Name] = [name, ("turns", change.device_id)]
             writes.update((each, DeviceWrite(change.timestamp, [])) for each in names)
             self._drop(names)
         else:
@@ -124,8 +124,9 @@ class ContextFeed:
 
     def _drop(self, names: Sequence[Name] | None) -> None:
         """These local copies; for None, all."""
-        for local in self._local.values() if names is None else ():
-            local.clear()
+        if names is None:
+            for local in self._local.values():
+                local.clear()
         for kind, device in names or ():
             self._local[kind].drop(device)
 

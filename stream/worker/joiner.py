@@ -64,13 +64,17 @@ class Joiner:
         self._turns = TurnLog(settings.dialogues(model_turns), store, self._local["turns"], offsets)
         self._reads_turns = min(model_turns, settings.dialogue_turns) > 1
         self._positions = dict(assignment.committed)
-        self._next_attach, self._attached_at = 0.0, 0
+        self._next_attach = 0.0
         self.redis_is_up = True
 
     @property
     def is_holding(self) -> bool:
         """Whether it needs another step soon, even if nothing more is fetched."""
         return bool(self._gate.held())
+
+    @property
+    def _needs_turns(self) -> bool:
+        return self._reads_turns or self._feed.has_prompts
 
     async def step(self, fetch: Fetch) -> AsyncIterator[Batch]:
         refused = self._hold_utterances(fetch)
@@ -80,13 +84,15 @@ class Joiner:
         # Dead letters go in the first batch, ahead of any offset that is past them.
         pending = Batch(self.assignment, (), (), refused + refused_context, handled)
         for passed in _in_batches(self._gate.passing(self._feed.progress, self._clock())):
+            slices = [held for held, _ in passed]
+            if self._needs_turns and not self._feed.is_attached and not any(s.utterances for s in slices):
+                break  # Nobody waits for these, and passing them unrecorded would look like lost turns.
             try:
-                requests = await self._join(passed)
+                requests = await self._join(passed, fetch.time)
             except (RedisError, OSError) as error:
                 self._lose_redis(error)
                 break
             self._gate.release(passed)
-            slices = [held for held, _ in passed]
             self._turns.advance(slices)
             offsets = {**pending.offsets, **{self._partitions[s.partition]: s.next_offset for s in slices}}
             yield Batch(self.assignment, slices, requests, pending.dead_letters, offsets)
@@ -134,7 +140,7 @@ class Joiner:
                 return refused
             if self._clock() >= self._next_attach:
                 await self._feed.attach()
-                self._attached_at = fetch.time
+                self._turns.attached_at = fetch.time
         except (RedisError, OSError) as error:
             self._lose_redis(error)
         return []
@@ -147,19 +153,18 @@ class Joiner:
         self.redis_is_up = False
         self._feed.detach()
 
-    async def _join(self, passed: Sequence[Passed]) -> list[Joined]:
+    async def _join(self, passed: Sequence[Passed], now: int) -> list[Joined]:
         requests = await self._as_of("screens", ScreenLookup(self._max_age_ms), passed)
-        is_needed = self._feed.has_prompts or self._reads_turns
         if not self._feed.is_attached:
-            return list(map(dialogue.in_doubt, requests)) if is_needed else requests
-        if not is_needed:
+            return list(map(dialogue.in_doubt, requests)) if self._needs_turns else requests
+        if not self._needs_turns:
             await self._turns.excuse()
             return requests
         asked = [NOT_ASKED] * len(requests)
         if self._feed.has_prompts:
             asked = await self._as_of("prompts", PromptLookup(), passed)
         needed_since = self._feed.progress.needed_since(self._partitions)
-        await self._turns.join([held for held, _ in passed], requests, asked, needed_since, self._attached_at)
+        await self._turns.join([held for held, _ in passed], requests, asked, needed_since, now)
         return requests
 
     async def _as_of(self, feed: Feed, lookup: Lookup[Found], passed: Sequence[Passed]) -> list[Found]:

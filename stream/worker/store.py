@@ -140,7 +140,11 @@ class HistoryStore:
         return _unbroken.decode(field) if field else None
 
     async def write_turns(
-        self, turns: Mapping[str, Sequence[bytes]], needed_since: int, unbroken: Mapping[int, Unbroken]
+        self,
+        turns: Mapping[str, Sequence[bytes]],
+        unbroken: Mapping[int, Unbroken],
+        needed_since: int,
+        now: int,
     ) -> None:
         """A device that keeps talking never lets its key expire, so its old turns are deleted here."""
         pipeline, add, prefix = (
@@ -150,7 +154,7 @@ class HistoryStore:
         )
         for device, entries in turns.items():
             needed = min(needed_since, entry_time(entries[0]))
-            expired = bound_after(max(0, needed - 1000 * self._ttl))
+            expired = bound_after(max(0, min(needed, now) - 1000 * self._ttl))  # A timestamp may be wrong.
             pipeline.evalsha(add, 1, prefix + device, self._ttl, needed.to_bytes(8), expired, *entries)
         await _execute(pipeline)
         fields = {

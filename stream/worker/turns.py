@@ -31,6 +31,7 @@ class TurnLog:
         """`offsets` are those of each partition's first utterance."""
         self._dialogues, self._store, self._local = dialogues, store, local
         self._offsets = dict(offsets)
+        self.attached_at = 0  # When Redis was last reached. No turn was missed after that.
 
     def advance(self, slices: Sequence[Slice]) -> None:
         """Comes after every batch, whether or not its turns were stored."""
@@ -39,7 +40,7 @@ class TurnLog:
     async def excuse(self) -> None:
         """Until the first prompt is sent, a turn that is not stored is not missed."""
         if any(self._store.unbroken(partition) != Unbroken() for partition in self._offsets):
-            await self._store.write_turns({}, 0, dict.fromkeys(self._offsets, Unbroken()))
+            await self._store.write_turns({}, dict.fromkeys(self._offsets, Unbroken()), 0, 0)
 
     async def join(
         self,
@@ -47,10 +48,10 @@ class TurnLog:
         requests: list[Joined],
         asked: Sequence[Asked],
         needed_since: int,
-        attached_at: int,
+        now: int,
     ) -> None:
-        """Replaces each of the slices' `requests`. No turn was missed after the time `attached_at`."""
-        unbroken = {held.partition: self._unbroken(held, attached_at) for held in slices}
+        """Replaces each of the slices' `requests`."""
+        unbroken = {held.partition: self._unbroken(held) for held in slices}
         partitions = (held.partition for held in slices for _ in held.utterances)
         waiting = list(map(_Waiting, range(len(requests)), partitions, asked))
         written: dict[str, list[bytes]] = defaultdict(list)
@@ -73,7 +74,10 @@ class TurnLog:
                 requests[number], entry = placed
                 if entry:
                     written[device].append(entry)
-                    self._local.add(device, entry) if histories is None else history.add(entry)
+                    if histories is None:
+                        self._local.add(device, entry)
+                    else:
+                        history.add(entry)
             return unsettled
 
         waiting = place(None, widest=False)
@@ -87,14 +91,16 @@ class TurnLog:
                 waiting = place(histories, widest=reach == NAMED_REACH)
                 for device, history in histories.items():
                     self._local.put(device, history)
-        await self._store.write_turns(written, needed_since, unbroken)
+        await self._store.write_turns(written, unbroken, needed_since, now)
 
-    def _unbroken(self, held: Slice, attached_at: int) -> Unbroken:
+    def _unbroken(self, held: Slice) -> Unbroken:
         """As it will be once the slice is stored."""
         start, known = (
             self._offsets[held.partition],
             self._store.unbroken(held.partition) or Unbroken(until=0),
         )
         if known.until < start:
-            return Unbroken(start, held.next_offset, attached_at)
+            # In a backlog they are older still: they come before this slice in the log.
+            times = sorted(utterance.record_time for utterance in held.utterances[:3]) or [self.attached_at]
+            return Unbroken(start, held.next_offset, min(self.attached_at, times[len(times) // 2]))
         return Unbroken(known.since, held.next_offset, known.mended)

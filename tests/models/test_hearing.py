@@ -58,6 +58,11 @@ def test_for_a_model_that_never_saw_alternatives_they_vote(starter):
     assert (chosen.intent, chosen.referent.id) == ("PlayAction<Movie>", "m2")
 
 
+def test_alternatives_that_agree_on_nothing_leave_a_clear_request_in_scope(starter):
+    (got,) = starter.predict([heard("stop", None, ("top",), ("shop",), ("stock",), ("step",), ("stomp",))])
+    assert got.intent == "StopAction<Dialogue>"
+
+
 def test_a_model_trained_with_alternatives_follows_their_confidences_and_keeps_slots_on_the_text():
     rng, commands = random.Random(0), ["open", "close", "lock"]
 

@@ -7,11 +7,15 @@ import pytest
 import torch
 
 from models import tagging
-from models.bundle import Spec, Widths
+from models.backends.cuda import load_network
+from models.bundle import Bundle, Spec, Widths
+from models.examples import Query
 from models.features import smallest_batch
 from models.network import Network, WordTable
 from models.references import marks
-from tests.support.batches import tensors
+from tests.models.test_bundle import FORMAT_2
+from tests.support.batches import batch_of, tensors
+from tests.support.events import FILMS, as_items
 
 kernels = pytest.importorskip("models.backends.kernels", reason="Triton runs on Linux only")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -54,6 +58,16 @@ def test_fused_modules_score_as_torch_does(variant, widths):
     torch.testing.assert_close(
         tokens.permute(2, 0, 1)[real], wanted_tokens.permute(2, 0, 1)[real], atol=0.06, rtol=0
     )
+
+
+def test_a_model_without_dialogue_is_staged_for_all_its_rows():
+    from models.backends import staging
+
+    bundle = Bundle.load(FORMAT_2)
+    batch = batch_of(bundle.spec, [Query("play the second one", as_items(FILMS))] * 70)
+    sizes = staging.padded_sizes(batch)
+    staging.Stage(load_network(bundle), sizes, "cpu").write(batch)
+    assert dict(sizes)["rows"] == 128
 
 
 @pytest.mark.parametrize("labels", [0, 1, 16, 41])

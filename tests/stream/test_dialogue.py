@@ -11,7 +11,7 @@ from models.schema import TURNS
 from stream.core import history, progress
 from stream.worker import joiner, store, turns
 from tests.stream.test_join import DAY, MINUTE, by_topic, pass_time
-from tests.support.events import T0, prompt, screen, utterance
+from tests.support.events import T0, prompt, screen, topic_of, utterance
 from tests.support.simulation import World
 
 
@@ -77,8 +77,15 @@ def test_a_new_session_begins_a_new_dialogue(world):
 
 def test_the_prompts_alone_can_name_the_session(world):
     world.send(prompt(1, "P", session_id="1"), said("a", 2), said("b", 3), prompt(4, "Q", session_id="2"))
-    world.send(said("c", 5))
-    assert heard(world)["c"] == "b Q"
+    world.send(said("c", 5), said("d", 6), said("e", 7))
+    assert heard(world) == {"a": "P", "b": "P a", "c": "Q", "d": "Q c", "e": "Q c d"}
+
+
+@pytest.mark.parametrize("session", [None, "2"])
+def test_an_id_that_is_used_again_later_is_no_repeat(world, session):
+    world.send(prompt(0, "Delete?"), said("yes", 1), prompt(2, "Play?"), said("yes", 3, session_id=session))
+    world.settle()
+    assert world.answers[-1][0].prompt.text == "Play?"
 
 
 @pytest.mark.parametrize(("settings", "wanted"), [({}, "3 4 5 6 7 8 9 10 11"), ({"dialogue_turns": 2}, "11")])
@@ -122,8 +129,8 @@ def test_without_prompts_nothing_waits_for_them_and_no_turn_is_stored(new_world)
 
 
 def test_a_refused_prompt_is_dead_lettered_and_the_one_before_it_does_not_serve(world):
-    world.send(prompt(0, "P"), prompt(1, "secret", acts=[{"slot": "x"}]), said("a", 2))
-    assert heard(world) == {"a": "degraded"}
+    world.send(prompt(0, "P"), prompt(1, "secret", acts=[{"slot": "x"}]), said("a", 2), said("b", 3))
+    assert heard(world) == {"a": "degraded", "b": "a"}
     ((record, cause, message),) = world.dead_letters
     assert (record.topic, cause, "secret" in message) == (world.topics.prompts, "invalid", False)
 
@@ -161,6 +168,61 @@ def test_after_a_flush_a_used_prompt_does_not_serve_again_and_the_answers_say_wh
     assert heard(world) == {"a": "P", "b": "degraded", "c": "b Q degraded", "d": "", "e": "R"}
 
 
+def test_a_screens_tombstone_forgets_the_turns_too_and_their_prompt_does_not_serve_again(world):
+    world.send(prompt(0, "P"), said("a", 1))
+    world.settle()
+    world.send_raw(world.topics.screens, "d1", None, T0 + 10)
+    world.send(said("b", 11))
+    assert heard(world) == {"a": "P", "b": ""}
+
+
+def test_a_fast_clock_does_not_hide_that_a_prompt_may_be_used_up(world):
+    def send(event):
+        world.send_raw(
+            topic_of(event, world.topics), "d1", json.dumps(event).encode(), event["timestamp"] - DAY
+        )
+
+    send(prompt(DAY, "P"))
+    send(said("a", DAY + 1))
+    world.settle()
+    world.flush_redis()
+    world.epoch_ms += 2
+    send(said("b", DAY + 3))
+    assert heard(world) == {"a": "P", "b": "degraded"}
+
+
+def test_one_timestamp_from_the_future_expires_nothing(world):
+    world.send(prompt(0, "P"), said("a", 1))
+    world.settle()
+    world.send(said("odd", DAY))
+    world.settle()
+    world.assign(lambda partition: 0)
+    world.send(said("b", 2))
+    assert heard(world)["b"] == "P a"
+
+
+def test_a_partial_result_while_redis_is_away_is_no_lost_turn(world):
+    world.send(said("a", 0))
+    world.settle()
+    world.epoch_ms += MINUTE
+    world.workers[0].joiner._lose_redis(OSError())
+    world.send(said("partial", 1, final=False))
+    world.workers[0].joiner._next_attach = 0.05 + world.now
+    world.workers[0].step()
+    world.send(prompt(2, "P"), said("b", 3))
+    assert heard(world) == {"a": "", "b": "a P"}
+
+
+def test_starting_within_an_old_topic_doubts_only_what_was_said_before(world):
+    world.send(said("never read", 0), prompt(1, "P"), said("a", 2), said("b", 3, device="d2"))
+    world.send(said("c", 4, device="d3"), prompt(10 * MINUTE, "Q", "d4"), said("d", 10 * MINUTE, device="d4"))
+    world.committed[world.topics.utterances, 0] = 1
+    world.epoch_ms += DAY
+    world.assign(lambda partition: 0)
+    answers = heard(world)
+    assert (answers["a"], answers["d"]) == ("degraded", "Q")
+
+
 def test_turns_are_bounded_in_number_and_age(world):
     def stored():
         return world.run(world.redis.zcard(world.settings.qualified("turns.v1:d1")))
@@ -172,6 +234,7 @@ def test_turns_are_bounded_in_number_and_age(world):
     world.send(said("last", 600))
     assert heard(world)["last"] == " ".join(map(str, range(591, 600)))
     assert stored() == 1 + store.KEPT_ENTRIES
+    world.epoch_ms += DAY
     world.send(said("next day", DAY))
     assert heard(world)["next day"] == ""
     assert stored() == 1

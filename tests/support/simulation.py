@@ -51,7 +51,7 @@ class SimulatedWorker:
         self.assignment = Assignment(self._consumer, self._consumer, partitions)
         self.assignment.committed.update(self._consumer.positions)
         store = HistoryStore(world.redis, world.settings)
-        self._joiner = Joiner(
+        self.joiner = Joiner(
             self.assignment, world.settings, world.topics, store, world.model_turns, lambda: world.now
         )
 
@@ -66,7 +66,7 @@ class SimulatedWorker:
                 records[partition] = world.log[partition][start : start + size_of(partition)]
                 positions[partition] += len(records[partition])
         ends = await self._consumer.end_offsets(positions)
-        async for batch in self._joiner.step(
+        async for batch in self.joiner.step(
             Fetch(self.assignment, records, dict(positions), ends, world.epoch_ms)
         ):
             self.assignment.begin(batch.offsets)
