@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from models.jsonl import in_chunks, read_lines
 from models.model import Model
 from stream.core import events, history
-from stream.core.dialogue import Unbroken
+from stream.core.dialogue import Lane, Unbroken
 from stream.core.events import BadRecord, Feed, Utterance
 from stream.core.history import History
 from stream.core.join import Found, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.core.routing import IntentEvent, Router
+from stream.core.turns import Turns
 from stream.settings import Settings
 
 Refuse = Callable[[str], None]  # Takes the place of the dead-letter topic.
@@ -48,7 +49,7 @@ def replay(
 ) -> Iterator[list[IntentEvent]]:
     router = Router(settings.load_routes(), model.name, model.spec)
     dialogues, nothing = settings.dialogues(model.spec.turns), History([])
-    turns: dict[str, History] = defaultdict(lambda: History([]))
+    turns: dict[str, Turns] = defaultdict(lambda: Turns([]))
 
     def as_of(lookup: Lookup[Found], histories: Mapping[str, History], utterance: Utterance) -> Found:
         found = lookup.find(utterance, histories.get(utterance.device_id, nothing), widest=True)
@@ -57,11 +58,12 @@ def replay(
 
     def in_dialogue(request: Joined) -> Joined:
         asked, own = as_of(PromptLookup(), prompts, request.utterance), turns[request.utterance.device_id]
-        placed = dialogues.place(request, 0, asked, own, Unbroken(), widest=True)
+        placed = dialogues.place(request, asked, Lane(0, Unbroken()), own, widest=True)
         assert placed
-        if placed.entry:
-            own.add(placed.entry)
-        return placed.request
+        request, turn = placed
+        if turn:
+            own.add(turn)
+        return request
 
     for chunk in in_chunks(utterances):
         lookup = ScreenLookup(1000 * settings.screen_max_age_s)

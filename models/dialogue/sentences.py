@@ -8,7 +8,8 @@ first batch that has it, and handed to the network in the later ones.
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import chain, islice
+from itertools import chain, compress, count, islice
+from operator import attrgetter, not_
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ SENTENCE_TOKENS = 32  # Of a longer one, the first and the last half of these ar
 ACT_GROUPS = 8  # A prompt's acts are grouped by slot.
 GROUP_IDS = 4  # The slot, and up to three types.
 NO_SLOT, UNKNOWN_ACT, FIRST_ACT = 1, 2, 3
-_REMEMBERED = 200_000  # Sentences.
+_REMEMBERED = 300_000  # Sentences.
+
+_SENTENCES_OF = attrgetter("text", "prompt")
 
 Sentence = Prompt | str | None
 
@@ -76,23 +79,23 @@ class SentenceReader:
         nothing = self._encodings.nothing
         self._encodings.vectors[hash(None)] = nothing
         known = list(map(self._encodings.vectors.get, map(hash, sentences)))
-        indices, new = np.zeros(len(sentences), np.int32), dict[Sentence, int]({None: PAD})
-        for place in [place for place, vector in enumerate(known) if vector is None]:
-            indices[place], known[place] = new.setdefault(sentences[place], len(new)), nothing
-        vectors = np.frombuffer(b"".join(known), np.float16)  # type: ignore[arg-type]
-        shape = len(requests), self._places
-        arrays = (
-            self._said(sentences[:: self._places]),
-            self._said(list(new)),
-            self._acts(list(new)),
-            indices.reshape(shape),
-        )
-        return Sentences(*arrays, vectors.reshape(*shape, -1)), list(new)
+        missing = list(compress(count(), map(not_, known)))
+        numbers: dict[Sentence, int] = {None: PAD}
+        indices = np.zeros(len(sentences), np.int32)
+        indices[missing] = [numbers.setdefault(sentences[place], len(numbers)) for place in missing]
+        for place in missing:
+            known[place] = nothing
+        new = list(numbers)
+        prompts = [numbers.setdefault(request.prompt, len(numbers)) for request in requests]
+        said, shape = self._said(list(numbers)), (len(requests), self._places)
+        vectors = np.frombuffer(b"".join(known), np.float16).reshape(*shape, -1)  # type: ignore[arg-type]
+        arrays = _trimmed(said[prompts]), _trimmed(said[: len(new)]), self._acts(new), indices.reshape(shape)
+        return Sentences(*arrays, vectors), new
 
     def _in_places(self, request: Request) -> list[Sentence]:
         sentences: list[Sentence] = [request.prompt]
-        for turn in (request.earlier or ())[: -self._turns : -1]:
-            sentences += turn.text, turn.prompt
+        if request.earlier:
+            sentences += chain.from_iterable(map(_SENTENCES_OF, request.earlier[: -self._turns : -1]))
         return sentences + [None] * (self._places - len(sentences))
 
     def _said(self, sentences: Sequence[Sentence]) -> Ints:
@@ -104,7 +107,7 @@ class SentenceReader:
     def _acts(self, sentences: Sequence[Sentence]) -> Ints:
         packed = [self._grouped(s.acts if isinstance(s, Prompt) else None) for s in sentences]
         acts = np.frombuffer(b"".join(packed), np.int32).reshape(len(sentences), ACT_GROUPS, GROUP_IDS)
-        return acts[:, : max(1, acts[..., 0].any(0).sum())].copy()
+        return _trimmed(acts)
 
     def _group(self, acts: tuple[Act, ...] | None) -> bytes:
         """Sorted, so that neither the order of the acts nor a repeat changes anything."""
@@ -121,6 +124,11 @@ class SentenceReader:
         for row, ids in zip(packed, rows, strict=False):
             row[: len(ids)] = ids
         return packed.tobytes()
+
+
+def _trimmed(ids: Ints) -> Ints:
+    """Without the columns that are all padding."""
+    return ids[:, : max(1, ids.reshape(*ids.shape[:2], -1).any((0, 2)).sum())].copy()
 
 
 def type_name(act_type: str) -> str:

@@ -1,8 +1,8 @@
 """Which prompt an utterance answers, and which turns came before it.
 
-A device's turns are a history like its screens. They hold words, never a model's state, so any model can
-go on with a dialogue. An utterance's earlier turns are those that precede it both in time and in the log;
-what is stored after it therefore changes nothing, and neither do batches, restarts or repeats.
+Stored turns hold words, never a model's state, so any model can go on with a dialogue. An utterance's
+earlier turns are those that precede it both in time and in the log. What is stored after it therefore
+changes nothing, and neither do batches, restarts or repeats.
 
 A prompt serves only the first utterance after it, unless the two name different sessions or a long silence
 lies between. Such a silence, or a change of session, also begins a new dialogue.
@@ -10,26 +10,13 @@ lies between. Such a silence, or a change of session, also begins a new dialogue
 
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from models.schema import Turn
-from stream.core import history as histories
 from stream.core.events import Utterance
-from stream.core.history import FOREVER, History, contents, is_event
+from stream.core.history import FOREVER
 from stream.core.join import MAYBE_ASKED, NAMED_REACH, NOT_ASKED, Asked, Context, Joined
-
-
-class Stored(Struct, frozen=True, gc=False, array_like=True):
-    """A turn as its entry holds it, in MessagePack."""
-
-    timestamp: int
-    partition: int
-    offset: int
-    utterance_id: str
-    session_id: str | None
-    text: str
-    asked: Asked
+from stream.core.turns import Stored, Turns
 
 
 class Unbroken(Struct, frozen=True):
@@ -37,106 +24,102 @@ class Unbroken(Struct, frozen=True):
 
     since: int = 0
     until: int = FOREVER
-    mended: int = 0  # When those before were last missed, in epoch milliseconds.
+    mended: int = 0  # No later than this time, in epoch milliseconds, one before those was missed.
 
 
-class Placed(NamedTuple):
-    request: Joined
-    entry: bytes | None  # To add to the history; None if the turn is there already, or has no place.
+class Lane(NamedTuple):
+    """Where an utterance came from."""
+
+    partition: int
+    unbroken: Unbroken
 
 
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Stored).decode
-
-
-class _Past(NamedTuple):
+class _Past(Struct, gc=False):
     """What is known of a device's turns before an utterance."""
 
     turns: list[Stored]  # Latest first.
-    deleted_until: int  # By a tombstone; FOREVER if they were trimmed.
-    is_cut: bool  # The turns that are wanted reach into those that were trimmed, or deleted since.
-    missed_until: int  # Up to this time by the device's clock, some may never have been stored,
-    whole_since: tuple[int, int]  # but none after this partition and offset.
+    is_cut: bool  # More were wanted, and those before these have been deleted.
+    missed_until: int  # `mended`, by the device's clock.
+    lane: Lane
 
     def may_lack(self, since: int, after: Stored | None) -> bool:
         """Whether a turn that came after this time, and after this stored one, may be missing."""
         if after is None:
             return self.is_cut or since < self.missed_until
-        partition, offset = self.whole_since
-        return since < self.missed_until and (after.partition != partition or after.offset < offset)
+        partition, unbroken = self.lane
+        return since < self.missed_until and (after.partition != partition or after.offset < unbroken.since)
 
 
 class Dialogues:
     def __init__(self, silence_ms: int, turns: int) -> None:
         """`turns` counts the one in hand."""
-        self._silence_ms, self._most_earlier = silence_ms, turns - 1
-        self._wanted = max(1, turns - 1)  # It takes one to show that a prompt is used up.
+        self._silence_ms, self.most_earlier = silence_ms, turns - 1
+        self.wanted = max(1, turns - 1)  # It takes one to show that a prompt is used up.
 
     def place(
-        self,
-        request: Joined,
-        partition: int,
-        asked: Asked,
-        history: History,
-        unbroken: Unbroken,
-        widest: bool,
-    ) -> Placed | None:
-        """None if a wider stretch of history might settle it. `widest` says that there is none."""
-        said = request.utterance
-        if (place := history.place(said.timestamp)) is None:
+        self, request: Joined, asked: Asked, lane: Lane, known: Turns, widest: bool
+    ) -> tuple[Joined, Stored | None] | None:
+        """The request in its dialogue, and its turn if that is to be stored.
+
+        None if a wider stretch of history might settle it. `widest` says that there is none.
+        """
+        said, mended = request.utterance, lane.unbroken.mended
+        if (place := known.place(said.timestamp)) is None:
             return None
-        turns, own = self._look_back(said, partition, history.entries, place)
-        is_short = len(turns) < self._wanted
-        if is_short and history.start and not widest:
+        turns, own = self._look_back(said, lane.partition, known.stored, place)
+        is_short = len(turns) < self.wanted
+        if is_short and known.start and not widest:
             return None
-        deleted_until, entry = history.forgotten_until(), None
-        is_cut = is_short and (history.start > 0 or said.timestamp < deleted_until)
-        missed_until = unbroken.mended and unbroken.mended + max(0, said.timestamp - said.record_time)
-        past = _Past(turns, deleted_until, is_cut, missed_until, (partition, unbroken.since))
+        is_cut = is_short and (known.start > 0 or said.timestamp < known.deleted_until)
+        past = _Past(turns, is_cut, mended and mended + max(0, said.timestamp - said.record_time), lane)
+        is_new = own is None and (bool(turns) or not is_cut)
         if own is None:
-            asked = self._answered(said, asked, past)
+            asked = self._answered(said, asked, past, known.deleted_until)
             own = Stored(
-                said.timestamp, partition, said.offset, said.utterance_id, said.session_id, said.text, asked
+                *(said.timestamp, lane.partition, said.offset, said.utterance_id, said.session_id),
+                *(Turn(said.text, asked.prompt), asked.timestamp, asked.session_id, asked.is_in_doubt),
             )
-            if turns or not is_cut:
-                entry = histories.entry(said.timestamp, said.offset, _encode(own))
         earlier, may_lack = self._earlier(own, past)
         context = Context(
             request.context.status,
             request.context.screen_id,
-            own.asked.timestamp,
+            own.prompt_timestamp,
             len(earlier),
-            "degraded" if may_lack or own.asked.is_in_doubt else None,
+            "degraded" if may_lack or own.is_prompt_in_doubt else None,
         )
-        return Placed(Joined(said, said.text, context, request.screen, own.asked.prompt, earlier), entry)
+        return Joined(
+            said, said.text, context, request.screen, own.turn.prompt, earlier
+        ), own if is_new else None
 
     def _look_back(
-        self, said: Utterance, partition: int, entries: list[bytes], place: int
+        self, said: Utterance, partition: int, stored: list[Stored], place: int
     ) -> tuple[list[Stored], Stored | None]:
         """The turns before this one, latest first; and this one, if it is a repeat of one that is stored."""
-        turns: list[Stored] = []
-        own, timestamp, offset = None, said.timestamp, said.offset
-        earliest = timestamp - (0 if said.is_timed else self._silence_ms)  # That an original may have.
-        for index in range(place - 1, -1, -1):
-            if not is_event(entries[index]):
+        own, offset = None, said.offset
+        # With no timestamp of its own, a repeat has a later time than its original.
+        earliest = said.timestamp - (0 if said.is_timed else self._silence_ms)
+        for index in range(
+            place - 1, max(-1, place - 1 - (NAMED_REACH if said.is_timed else self.wanted)), -1
+        ):
+            turn = stored[index]
+            if turn.timestamp < earliest:
                 break
-            turn = _decode(contents(entries[index]))
-            if (
-                turn.utterance_id == said.utterance_id
-                and turn.timestamp >= earliest
-                and (turn.text, turn.session_id) == (said.text, said.session_id)
+            if (turn.utterance_id, turn.session_id, turn.turn.text) == (
+                said.utterance_id,
+                said.session_id,
+                said.text,
             ):
-                own, timestamp, partition, offset = turn, turn.timestamp, turn.partition, turn.offset
-                turns.clear()
-            elif len(turns) == self._wanted:
-                if turn.timestamp < timestamp or place - index > NAMED_REACH:
-                    break
-            elif turn.partition == partition and turn.offset >= offset:
-                continue
-            elif not turns or turn.offset != turns[-1].offset:  # A replaced worker may have stored it too.
-                turns.append(turn)
+                own, partition, offset, place = turn, turn.partition, turn.offset, index
+                break
+        turns: list[Stored] = []
+        while place and (missing := self.wanted - len(turns)):
+            nearest, place = stored[max(0, place - missing) : place], max(0, place - missing)
+            turns += [
+                turn for turn in reversed(nearest) if turn.offset < offset or turn.partition != partition
+            ]
         return turns, own
 
-    def _answered(self, said: Utterance, asked: Asked, past: _Past) -> Asked:
+    def _answered(self, said: Utterance, asked: Asked, past: _Past, deleted_until: int) -> Asked:
         """The latest prompt, if it serves this utterance."""
         if asked.timestamp is None:
             return asked
@@ -144,7 +127,7 @@ class Dialogues:
         if (
             said.timestamp - asked.timestamp > self._silence_ms
             or (previous and previous.timestamp >= asked.timestamp)
-            or asked.timestamp < past.deleted_until <= said.timestamp
+            or asked.timestamp < deleted_until <= said.timestamp
             or (asked.session_id and said.session_id not in (None, asked.session_id))
         ):
             return NOT_ASKED
@@ -153,21 +136,24 @@ class Dialogues:
     def _earlier(self, own: Stored, past: _Past) -> tuple[list[Turn], bool]:
         """The turns of the same dialogue, oldest first; and whether any may be missing."""
         earlier: list[Turn] = []
-        later, session, within, may_lack = own, own.asked.session_id, 0, False
-        for turn in [*past.turns, None][: self._most_earlier]:
-            silent_since = (later.asked.timestamp or later.timestamp) - self._silence_ms
-            if turn is None or past.missed_until:
+        silence, session, may_lack = self._silence_ms, own.session_id, False
+        silent_since = (own.prompt_timestamp or own.timestamp) - silence
+        prompts_session, within = own.prompt_session_id, 0
+        for turn in past.turns[: self.most_earlier]:
+            if past.missed_until:
                 may_lack = may_lack or past.may_lack(silent_since, turn)
-            if turn is None or turn.timestamp < silent_since or turn.session_id != own.session_id:
+            if turn.timestamp < silent_since or turn.session_id != session:
                 break
-            if own.session_id is None and (named := turn.asked.session_id):
+            if turn.prompt_session_id and not session:
                 # Only the prompts name sessions. One lasts until the next is named.
-                if named != (session := session or named):
+                if turn.prompt_session_id != (prompts_session := prompts_session or turn.prompt_session_id):
                     del earlier[within:]
                     break
                 within = len(earlier) + 1
-            earlier.append(Turn(turn.text, turn.asked.prompt))
-            later = turn
+            earlier.append(turn.turn)
+            silent_since = (turn.prompt_timestamp or turn.timestamp) - silence
+        else:
+            may_lack = may_lack or (len(earlier) < self.most_earlier and past.may_lack(silent_since, None))
         return earlier[::-1], may_lack
 
 

@@ -86,66 +86,23 @@ class History:
             "none" if entry.startswith(_ORIGIN) and timestamp >= entry_time(contents(entry)) else "degraded"
         )
 
-    def forgotten_until(self) -> int:
+    def deleted_until(self) -> int:
         """The time before which the entries were deleted, if the stretch opens with an origin."""
         first = self.entries[0] if self.entries else b""
         return entry_time(contents(first)) if first.startswith(_ORIGIN) else 0
 
-    def add(self, new: bytes) -> None:
+    def add(self, new: bytes) -> int:
         entries = self.entries
         place = bisect_left(entries, new)
         # Between TRIMMED and the next entry, events are missing: a late one there might not be the latest.
         if self.start <= entry_time(new) < self.end and not (place == 1 and entries[0] == TRIMMED):
             entries.insert(place, new)
+        return len(new) + _ENTRY_OVERHEAD
 
     def keep_last(self, count: int) -> None:
-        del self.entries[:-count]
-        self.start = entry_time(self.entries[0])
+        if len(self.entries) > count + _SLACK:
+            del self.entries[:-count]
+            self.start = entry_time(self.entries[0])
 
     def size(self) -> int:
         return _DEVICE_OVERHEAD + sum(map(len, self.entries)) + _ENTRY_OVERHEAD * len(self.entries)
-
-
-class LocalHistories:
-    """Copies of recently used histories, in bounded memory.
-
-    They are kept in two generations. When the young one has taken in half of the budget it becomes the
-    old one, and whatever was not used since is dropped.
-    """
-
-    def __init__(self, budget_bytes: int, entries: int) -> None:
-        """A history that grows keeps its last few `entries`."""
-        self._generation_bytes, self._entries = budget_bytes // 2, entries
-        self._young: dict[str, History] = {}
-        self._old: dict[str, History] = {}
-        self._taken = 0
-
-    def get(self, device: str) -> History | None:
-        history = self._young.get(device)
-        if history is None and (history := self._old.get(device)):
-            self.put(device, history)
-        return history
-
-    def put(self, device: str, history: History) -> None:
-        self._old.pop(device, None)
-        self._young[device] = history
-        self._take(history.size())
-
-    def add(self, device: str, new: bytes) -> None:
-        if history := self.get(device):
-            history.add(new)
-            if len(history.entries) > self._entries + _SLACK:
-                history.keep_last(self._entries)
-            self._take(len(new) + _ENTRY_OVERHEAD)
-
-    def drop(self, device: str) -> None:
-        self._young.pop(device, None)
-        self._old.pop(device, None)
-
-    def clear(self) -> None:
-        self._young, self._old, self._taken = {}, {}, 0
-
-    def _take(self, size: int) -> None:
-        self._taken += size
-        if self._taken > self._generation_bytes:
-            self._young, self._old, self._taken = {}, self._young, 0

@@ -4,12 +4,13 @@ Both are the latest of their kind when speech began. An utterance with a `screen
 name instead. A screen older than the maximum age is stale. Whenever the right one is in doubt, none is used.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeVar, get_args
 
 from msgspec import Struct
 
-from models.schema import Alternative, Item, Prompt, Speech, Turn
+from models.schema import Act, Alternative, Item, Prompt, Speech, Turn
 from stream.core.events import ScreenEvent, Utterance, prompt_events, screen_events
 from stream.core.history import History, contents, entry_time, is_event
 
@@ -104,7 +105,7 @@ def _without_screen(utterance: Utterance, status: Status) -> Joined:
     return Joined(utterance, utterance.text, Context(status, None))
 
 
-class Asked(Struct, frozen=True, gc=False, array_like=True):
+class Asked(Struct, frozen=True, gc=False):
     """What the assistant last said, if anything."""
 
     prompt: Prompt | None = None
@@ -114,6 +115,12 @@ class Asked(Struct, frozen=True, gc=False, array_like=True):
 
 
 NOT_ASKED, MAYBE_ASKED = Asked(), Asked(is_in_doubt=True)
+
+
+@functools.lru_cache(2048)
+def _shared(acts: tuple[Act, ...] | None) -> tuple[Act, ...] | None:
+    """Prompts are kept with their turns, and most have the same acts as others."""
+    return acts
 
 
 class PromptLookup:
@@ -128,7 +135,7 @@ class PromptLookup:
         if isinstance(said, str):  # One that could not be read still has a time; an origin has none.
             return Asked(timestamp=entry_time(history.entries[place - 1]) or None, is_in_doubt=True)
         event = prompt_events.decode(contents(said))
-        return Asked(Prompt(event.text, event.acts), entry_time(said), event.session_id)
+        return Asked(Prompt(event.text, _shared(event.acts)), entry_time(said), event.session_id)
 
     def in_doubt(self, utterance: Utterance) -> Asked:
         return MAYBE_ASKED

@@ -11,9 +11,11 @@ from collections.abc import Mapping, Sequence
 from aiokafka import ConsumerRecord, TopicPartition
 
 from stream.core import events, history, progress
+from stream.core.copies import Copies
 from stream.core.events import BadRecord, Change, Feed, Forget
-from stream.core.history import Kind, LocalHistories
+from stream.core.history import History
 from stream.core.progress import Demand, Mark, Part, PartitionClock, Progress
+from stream.core.turns import Turns
 from stream.worker.dead_letters import DeadLetter
 from stream.worker.source import Assignment, Fetch
 from stream.worker.store import DeviceWrite, HistoryStore, Name
@@ -28,9 +30,11 @@ class ContextFeed:
         assignment: Assignment,
         topics: Topics,
         store: HistoryStore,
-        local: Mapping[Kind, LocalHistories],
+        local: Mapping[Feed, Copies[History]],
+        turns: Copies[Turns],
     ) -> None:
         self._assignment, self._topics, self._store, self._local = assignment, topics, store, local
+        self._turns = turns
         self._partitions: dict[TopicPartition, Part] = {
             p: (topics.feeds[p.topic], p.partition) for p in assignment.partitions if p.topic in topics.feeds
         }
@@ -125,10 +129,11 @@ class ContextFeed:
     def _drop(self, names: Sequence[Name] | None) -> None:
         """These local copies; for None, all."""
         if names is None:
+            self._turns.clear()
             for local in self._local.values():
                 local.clear()
         for kind, device in names or ():
-            self._local[kind].drop(device)
+            (self._turns if kind == "turns" else self._local[kind]).drop(device)
 
 
 def _decode(

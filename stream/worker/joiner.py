@@ -10,9 +10,10 @@ from aiokafka import TopicPartition
 from redis.exceptions import RedisError
 
 from stream.core import dialogue, events
-from stream.core.events import BadRecord, Feed, Utterance
+from stream.core.copies import Copies
+from stream.core.events import FEEDS, BadRecord, Feed, Utterance
 from stream.core.gate import Gate, Passed, Slice
-from stream.core.history import Kind, LocalHistories
+from stream.core.history import History
 from stream.core.join import NAMED_REACH, NOT_ASKED, Found, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.settings import Settings
 from stream.worker.dead_letters import DeadLetter
@@ -20,13 +21,13 @@ from stream.worker.feed import ContextFeed
 from stream.worker.source import Assignment, Fetch, Offsets
 from stream.worker.store import HistoryStore, spans_of
 from stream.worker.topics import Topics
-from stream.worker.turns import USUAL_TURNS, TurnLog
+from stream.worker.turn_log import TurnLog
 
 log = logging.getLogger("deixis.redis")
 
 BATCH = 2048  # Utterances. A batch takes what is ready, up to about this many, and never waits to fill.
 MOST_HELD = 50_000
-LOCAL_BYTES = 96 << 20  # For each kind of history.
+LOCAL_BYTES = 96 << 20  # For each feed.
 _USUAL_REACH = 8
 _RETRY_REDIS = 0.5
 
@@ -54,15 +55,11 @@ class Joiner:
         self._max_age_ms = settings.screen_max_age_s * 1000
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
-        self._local: dict[Kind, LocalHistories] = {
-            "screens": LocalHistories(LOCAL_BYTES, _USUAL_REACH),
-            "prompts": LocalHistories(LOCAL_BYTES, _USUAL_REACH),
-            "turns": LocalHistories(LOCAL_BYTES, USUAL_TURNS),
-        }
-        self._feed = ContextFeed(assignment, topics, store, self._local)
+        self._local = {feed: Copies[History](LOCAL_BYTES, _USUAL_REACH) for feed in FEEDS}
+        dialogues = settings.dialogues(model_turns)
         offsets = {number: assignment.committed[partition] for number, partition in self._partitions.items()}
-        self._turns = TurnLog(settings.dialogues(model_turns), store, self._local["turns"], offsets)
-        self._reads_turns = min(model_turns, settings.dialogue_turns) > 1
+        self._turns, self._reads_turns = TurnLog(dialogues, store, offsets), dialogues.most_earlier > 0
+        self._feed = ContextFeed(assignment, topics, store, self._local, self._turns.local)
         self._positions = dict(assignment.committed)
         self._next_attach = 0.0
         self.redis_is_up = True

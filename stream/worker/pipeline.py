@@ -17,9 +17,10 @@ from stream.core.routing import IntentEvent, Router
 from stream.settings import Settings
 from stream.worker.joiner import Batch, Joiner
 from stream.worker.metrics import Metrics
+from stream.worker.redis_client import connect, require_redis
 from stream.worker.sink import Sink
 from stream.worker.source import Fetch, Source
-from stream.worker.store import HistoryStore, connect, require_redis
+from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics, require_topics
 
 log = logging.getLogger("deixis.worker")

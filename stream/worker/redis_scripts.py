@@ -4,13 +4,12 @@
 # expired, or ''; then the entries.
 ADD = """
 local key, trimmed = KEYS[1], '%(trimmed)s'
-if ARGV[3] ~= '' then
-    local oldest = redis.call('ZRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[3], 'LIMIT', 0, 1)
-    if oldest[1] then redis.call('ZREMRANGEBYLEX', key, '-', '(' .. ARGV[3]) end
+if ARGV[3] ~= '' and redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[3]) > 0 then
+    redis.call('ZREM', key, trimmed)
 end
 local size = redis.call('ZCARD', key)
 local first = size >= %(kept)d and redis.call('ZRANGE', key, 0, 1)
-for i = 4, #ARGV do size = size + redis.call('ZADD', key, 0, ARGV[i]) end
+for i = 4, #ARGV do size = size + redis.call('ZADD', key, '0', ARGV[i]) end
 redis.call('EXPIRE', key, ARGV[1])
 if first and first[1] == trimmed then
     size = size - redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. first[2])

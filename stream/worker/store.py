@@ -4,7 +4,7 @@ Format 1, under the deployment's namespace:
 
 screens.v1:<device>   a sorted set of the device's entries (see core.history), all at score 0
 prompts.v1:<device>   the same
-turns.v1:<device>     the same, of core.dialogue's turns
+turns.v1:<device>     the same, of core.turns
 {join.v1}:progress    a hash: `epoch`, `changes`, and JSON for each partition: `mark:<n>` of the screens,
                       `prompt-mark:<n>` of the prompts, and `demand:<n>` and `turns:<n>` of the utterances
 {join.v1}:changes     a list of JSON arrays of the histories last written, newest last: a device's id for
@@ -14,36 +14,29 @@ Every operation touches one device's key, or the two progress keys, which share 
 Writing the same entries again changes nothing.
 """
 
-import logging
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 from redis.asyncio import Redis
-from redis.asyncio.client import Pipeline
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
-from models.errors import UserError
 from models.schema import TURNS
 from stream.core.dialogue import Unbroken
 from stream.core.events import Feed, Utterance
 from stream.core.history import TRIMMED, History, Kind, bound_after, entry_time, origin
 from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Demand, Mark, Part, Progress
+from stream.core.turns import Stored
 from stream.settings import Settings
 from stream.worker import redis_scripts as lua
-
-log = logging.getLogger("deixis.redis")
+from stream.worker.redis_client import Command, run_all
 
 KEPT_ENTRIES = 128  # For each device and kind. Those that utterances may still need are kept besides,
 MOST_ENTRIES = LONG_BACKLOG + 15_000  # up to this many.
 _PROGRESS_TTL = 3 * 3600
 _CHANGES_KEPT = 4096
 _DEVICES_A_CHANGE = 256
-_TIMEOUT = 2.0
 
 _marks, _demands = msgspec.json.Decoder(Mark), msgspec.json.Decoder(Demand)
 _names, _unbroken = msgspec.json.Decoder(list[str]), msgspec.json.Decoder(Unbroken)
@@ -67,33 +60,6 @@ class Exchange(NamedTuple):
     changed: list[Name] | None  # What other workers have written; None if that may be any.
 
 
-def connect(settings: Settings) -> Redis:
-    """Nothing is retried unseen: after any failure the caller attaches again."""
-    return Redis.from_url(
-        settings.redis_url,
-        socket_timeout=_TIMEOUT,
-        socket_connect_timeout=_TIMEOUT,
-        retry=Retry(NoBackoff(), 0),
-    )
-
-
-async def require_redis(settings: Settings) -> None:
-    try:
-        async with connect(settings) as redis:
-            await redis.eval("return 1", 0)
-            with suppress(RedisError):  # Not every server or user allows INFO.
-                memory = await redis.info("memory")
-                if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
-                    log.warning(
-                        "Redis may evict histories unnoticed when full: set maxmemory-policy noeviction"
-                    )
-    except (RedisError, OSError, ValueError, TypeError) as error:
-        where = settings.redis_address()
-        raise UserError(
-            f"cannot use Redis at {where} ({type(error).__name__}): check DEIXIS_REDIS_URL"
-        ) from None
-
-
 class HistoryStore:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis = redis
@@ -101,7 +67,7 @@ class HistoryStore:
         self._shared = [settings.qualified("{join.v1}:progress"), settings.qualified("{join.v1}:changes")]
         # Progress expires well before any entry that it vouches for and that is not yet stale.
         self._ttl = 2 * _PROGRESS_TTL + max(settings.screen_max_age_s, settings.dialogue_silence_s)
-        self._scripts: dict[str, str] = {}
+        self._scripts: dict[str, Command] = {}  # How to call each.
         self._fields: dict[bytes, bytes] = {}
         self._progress = Progress()
 
@@ -111,7 +77,7 @@ class HistoryStore:
         constants = {"trimmed": trimmed, "kept": KEPT_ENTRIES, "most": MOST_ENTRIES}
         constants |= {"lead": TURNS, "changes": _CHANGES_KEPT}
         for script in (lua.ADD, lua.FORGET, lua.READ, lua.ATTACH, lua.MARK, lua.EXCHANGE):
-            self._scripts[script] = await self._redis.script_load(script % constants)
+            self._scripts[script] = "EVALSHA", await self._redis.script_load(script % constants)
         return self._note(await self._call(lua.ATTACH, secrets.token_hex(8), _PROGRESS_TTL))
 
     async def write(
@@ -124,16 +90,16 @@ class HistoryStore:
         if any(write.forgotten_at is not None for write in writes.values()):
             # Unlike an entry, a tombstone does harm if a worker that has been replaced applies it late.
             await self._require_unmoved(marks)
-        pipeline = self._redis.pipeline(transaction=False)
+        calls: list[Command] = []
         for (kind, device), (forgotten_at, entries) in writes.items():
             key = self._prefixes[kind] + device
             if forgotten_at is not None:
-                pipeline.evalsha(self._scripts[lua.FORGET], 1, key, self._ttl, origin(forgotten_at))
+                calls.append((*self._scripts[lua.FORGET], 1, key, self._ttl, origin(forgotten_at)))
             if entries:
                 # Speech that is not in the log yet began shortly before the device's own latest entry.
                 needed = bound_after(max(0, min(needed_since, entry_time(entries[-1])) - MARGIN_MS))
-                pipeline.evalsha(self._scripts[lua.ADD], 1, key, self._ttl, needed, b"", *entries)
-        await _execute(pipeline)
+                calls.append((*self._scripts[lua.ADD], 1, key, self._ttl, needed, b"", *entries))
+        await run_all(self._redis, calls)
 
     def unbroken(self, partition: int) -> Unbroken | None:
         field = self._fields.get(b"turns:%d" % partition)
@@ -141,22 +107,19 @@ class HistoryStore:
 
     async def write_turns(
         self,
-        turns: Mapping[str, Sequence[bytes]],
+        turns: Mapping[str, Sequence[Stored]],
         unbroken: Mapping[int, Unbroken],
         needed_since: int,
         now: int,
     ) -> None:
         """A device that keeps talking never lets its key expire, so its old turns are deleted here."""
-        pipeline, add, prefix = (
-            self._redis.pipeline(transaction=False),
-            self._scripts[lua.ADD],
-            self._prefixes["turns"],
-        )
-        for device, entries in turns.items():
-            needed = min(needed_since, entry_time(entries[0]))
+        calls: list[Command] = []
+        for device, stored in turns.items():
+            key, needed = self._prefixes["turns"] + device, min(needed_since, stored[0].timestamp)
             expired = bound_after(max(0, min(needed, now) - 1000 * self._ttl))  # A timestamp may be wrong.
-            pipeline.evalsha(add, 1, prefix + device, self._ttl, needed.to_bytes(8), expired, *entries)
-        await _execute(pipeline)
+            entries = map(Stored.entry, stored)
+            calls.append((*self._scripts[lua.ADD], 1, key, self._ttl, needed.to_bytes(8), expired, *entries))
+        await run_all(self._redis, calls)
         fields = {
             b"turns:%d" % partition: msgspec.json.encode(state) for partition, state in unbroken.items()
         }
@@ -169,13 +132,20 @@ class HistoryStore:
 
     async def read(self, kind: Kind, spans: Mapping[str, tuple[int, int]], reach: int) -> dict[str, History]:
         """Each device's history between two times, with `reach` more entries on each side."""
-        pipeline = self._redis.pipeline(transaction=False)
-        for device, (since, until) in spans.items():
-            bounds = bound_after(since), bound_after(until)
-            pipeline.evalsha(self._scripts[lua.READ], 1, self._prefixes[kind] + device, *bounds, reach)
+        calls: list[Command] = [
+            (
+                *self._scripts[lua.READ],
+                1,
+                self._prefixes[kind] + device,
+                bound_after(since),
+                bound_after(until),
+                reach,
+            )
+            for device, (since, until) in spans.items()
+        ]
+        histories = await run_all(self._redis, calls)
         # An empty history proves nothing unless Redis still has all that it had.
-        pipeline.hgetall(self._shared[0])
-        *histories, fields = await _execute(pipeline)
+        fields: Any = await self._redis.hgetall(self._shared[0])
         if fields.get(b"epoch") != self._fields[b"epoch"] or _parse(fields).has_lost_since(self._progress):
             raise HistoryLost
         return {
@@ -215,7 +185,8 @@ class HistoryStore:
             raise HistoryLost
 
     async def _call(self, script: str, *arguments: bytes | str | int) -> Any:
-        return await self._redis.evalsha(self._scripts[script], 2, *self._shared, *arguments)
+        (reply,) = await run_all(self._redis, [(*self._scripts[script], 2, *self._shared, *arguments)])
+        return reply
 
     def _note(self, flat: list[bytes]) -> Progress:
         self._fields = dict(zip(flat[::2], flat[1::2], strict=True))
@@ -242,15 +213,6 @@ def _meant(names: Iterable[str]) -> Iterator[Name]:
         yield "screens", name
         if ".v1:" in name:
             yield from ((kind, name.removeprefix(prefix)) for kind, prefix in _PREFIXES.items())
-
-
-async def _execute(pipeline: Pipeline) -> list[Any]:
-    # Left to raise an error itself, redis-py would quote the command, and so a user's text.
-    replies: list[Any] = await pipeline.execute(raise_on_error=False)
-    for reply in replies:
-        if isinstance(reply, RedisError):
-            raise reply
-    return replies
 
 
 def _parse(fields: Mapping[bytes, bytes]) -> Progress:

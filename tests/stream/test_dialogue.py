@@ -9,7 +9,7 @@ import pytest
 
 from models.schema import TURNS
 from stream.core import history, progress
-from stream.worker import joiner, store, turns
+from stream.worker import joiner, store, turn_log
 from tests.stream.test_join import DAY, MINUTE, by_topic, pass_time
 from tests.support.events import T0, prompt, screen, topic_of, utterance
 from tests.support.simulation import World
@@ -256,7 +256,9 @@ def test_a_long_backlog_of_prompts_is_paced_like_one_of_screens(world, monkeypat
 def test_stored_prompts_and_turns_of_format_1_are_still_read(world):
     """Written out byte by byte, so that a change of format has to come with a migration."""
     name, head = world.settings.qualified, T0.to_bytes(8) + (1).to_bytes(8)
-    turn = b"\x97\xcf%b\x00\x00\xa1a\xc0\xa1a\x94\x81\xa4text\xa1P\xcf%b\xc0\xc2" % ((T0.to_bytes(8),) * 2)
+    turn = b"\x99\xcf%b\x00\x00\xa1a\xc0\x82\xa4text\xa1a\xa6prompt\x81\xa4text\xa1P\xcf%b\xc0\xc2" % (
+        (T0.to_bytes(8),) * 2
+    )
     later = (T0 + 1).to_bytes(8) + (1).to_bytes(8) + json.dumps(prompt(1, "Q")).encode()
     world.run(world.redis.zadd(name("turns.v1:d1"), {head + turn: 0}))
     world.run(world.redis.zadd(name("prompts.v1:d1"), {later: 0}))
@@ -300,7 +302,8 @@ def test_batches_crashes_owners_and_little_memory_change_no_answer(new_world, se
     if seed % 2:
         monkeypatch.setattr(joiner, "LOCAL_BYTES", 6000)
         monkeypatch.setattr(history, "_SLACK", 0)
-        monkeypatch.setattr(turns, "USUAL_TURNS", 3)
+        monkeypatch.setattr(turn_log, "LOCAL_BYTES", 20_000)
+        monkeypatch.setattr(turn_log, "_SPARE", 0)
 
     def any_size(partition):
         return rng.choice([0, 0, 1, 2, 5, 30])

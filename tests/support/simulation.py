@@ -10,8 +10,9 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from stream.settings import Settings
 from stream.worker.joiner import Joiner
+from stream.worker.redis_client import connect
 from stream.worker.source import Assignment, Fetch
-from stream.worker.store import HistoryStore, connect
+from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
 from tests.support.events import T0, topic_of
 

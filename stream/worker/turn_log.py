@@ -6,31 +6,24 @@ so that an answer which may lack one says so.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
-from stream.core.dialogue import Dialogues, Unbroken
+from stream.core.copies import Copies
+from stream.core.dialogue import Dialogues, Lane, Unbroken
 from stream.core.gate import Slice
-from stream.core.history import History, LocalHistories
 from stream.core.join import NAMED_REACH, Asked, Joined
+from stream.core.turns import Stored, Turns
 from stream.worker.store import HistoryStore, spans_of
 
-USUAL_TURNS = 12  # How many of a device's are read or copied at first.
-
-
-class _Waiting(NamedTuple):
-    number: int
-    partition: int
-    asked: Asked
+LOCAL_BYTES = 192 << 20
+_SPARE = 2  # Turns read or copied beyond those that an utterance needs, for a repeat or a late one.
 
 
 class TurnLog:
-    def __init__(
-        self, dialogues: Dialogues, store: HistoryStore, local: LocalHistories, offsets: Mapping[int, int]
-    ) -> None:
+    def __init__(self, dialogues: Dialogues, store: HistoryStore, offsets: Mapping[int, int]) -> None:
         """`offsets` are those of each partition's first utterance."""
-        self._dialogues, self._store, self._local = dialogues, store, local
-        self._offsets = dict(offsets)
+        self._dialogues, self._store, self._offsets = dialogues, store, dict(offsets)
+        self.local = Copies[Turns](LOCAL_BYTES, dialogues.wanted + _SPARE)
         self.attached_at = 0  # When Redis was last reached. No turn was missed after that.
 
     def advance(self, slices: Sequence[Slice]) -> None:
@@ -52,46 +45,45 @@ class TurnLog:
     ) -> None:
         """Replaces each of the slices' `requests`."""
         unbroken = {held.partition: self._unbroken(held) for held in slices}
-        partitions = (held.partition for held in slices for _ in held.utterances)
-        waiting = list(map(_Waiting, range(len(requests)), partitions, asked))
-        written: dict[str, list[bytes]] = defaultdict(list)
+        lanes: list[Lane] = []
+        for held in slices:
+            lanes += [Lane(held.partition, unbroken[held.partition])] * len(held.utterances)
+        new: dict[str, list[Stored]] = defaultdict(list)
 
-        def place(histories: Mapping[str, History] | None, widest: bool) -> list[_Waiting]:
+        def place(numbers: Iterable[int], read: Mapping[str, Turns] | None, widest: bool) -> list[int]:
             """Gives those that need more history, and every later one of their devices."""
             unsettled, stuck = [], set()
-            for turn in waiting:
-                number, partition, prompt = turn
-                device, placed = requests[number].utterance.device_id, None
-                history = self._local.get(device) if histories is None else histories[device]
-                if history and device not in stuck:
-                    placed = self._dialogues.place(
-                        requests[number], partition, prompt, history, unbroken[partition], widest
-                    )
-                if not history or not placed:
-                    unsettled.append(turn)
+            for n in numbers:
+                device = requests[n].utterance.device_id
+                known = None if device in stuck else self.local.get(device) if read is None else read[device]
+                placed = known and self._dialogues.place(requests[n], asked[n], lanes[n], known, widest)
+                if not placed:
+                    unsettled.append(n)
                     stuck.add(device)
                     continue
-                requests[number], entry = placed
-                if entry:
-                    written[device].append(entry)
-                    if histories is None:
-                        self._local.add(device, entry)
+                requests[n], turn = placed
+                if turn:
+                    new[device].append(turn)
+                    if read is None:
+                        self.local.add(device, turn)
                     else:
-                        history.add(entry)
+                        read[device].add(turn)
             return unsettled
 
-        waiting = place(None, widest=False)
-        for reach in (USUAL_TURNS, NAMED_REACH):
+        waiting = place(range(len(requests)), None, widest=False)
+        for reach in (self._dialogues.wanted + _SPARE, NAMED_REACH):
             if waiting:
-                spans = spans_of(requests[turn.number].utterance for turn in waiting)
-                histories = await self._store.read("turns", spans, reach)
-                for device, history in histories.items():
-                    for entry in written.get(device, ()):
-                        history.add(entry)
-                waiting = place(histories, widest=reach == NAMED_REACH)
-                for device, history in histories.items():
-                    self._local.put(device, history)
-        await self._store.write_turns(written, unbroken, needed_since, now)
+                histories = await self._store.read(
+                    "turns", spans_of(requests[n].utterance for n in waiting), reach
+                )
+                read = {device: Turns.of(history) for device, history in histories.items()}
+                for device, known in read.items():
+                    for turn in new.get(device, ()):
+                        known.add(turn)
+                waiting = place(waiting, read, widest=reach == NAMED_REACH)
+                for device, known in read.items():
+                    self.local.put(device, known)
+        await self._store.write_turns(new, unbroken, needed_since, now)
 
     def _unbroken(self, held: Slice) -> Unbroken:
         """As it will be once the slice is stored."""
