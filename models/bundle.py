@@ -32,7 +32,7 @@ class Widths(Struct, frozen=True):
     hidden: int = 64  # In each direction.
     tagger: int = 96
     pairs: int = 1  # How many buckets pairs of neighbouring words are hashed into.
-    sentence: int = 64  # Of a prompt or an earlier utterance.
+    sentence: int = 32  # Of a prompt or an earlier utterance.
 
 
 class Targets(Struct, frozen=True):

@@ -33,7 +33,7 @@ RECIPE = Recipe(
     most_steps=17_000,
     nonsense=0.012,
     pretrained_words=32_000,
-    widths=Widths(context=8),
+    widths=Widths(context=8, sentence=64),
 )
 _TITLES = ("CreativeWork.name", "Movie.name", "MusicWork.name", "Book.name")
 

@@ -19,7 +19,7 @@ class Recipe(Struct, frozen=True):
     nonsense: float = 0.03  # The least share of generated nonsense.
     push: float = 1.0  # How far the adversarial pass moves a token's vector.
     pretrained_words: int = 60_000  # The commonest are kept besides the training data's own.
-    widths: Widths = Widths(context=16)  # `context` is doubled to make room for a dialogue.
+    widths: Widths = Widths(context=16)
 
     def steps(self, examples: int) -> int:
         an_epoch = -(-examples // self.batch)

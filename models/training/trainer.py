@@ -35,6 +35,7 @@ log = logging.getLogger("deixis.train")
 _LARGE_BATCH = 512
 _SMALLEST_EPOCH = 2000
 _FEW = 0.05  # A smaller share of examples with alternatives is too little to learn them from.
+_DIALOGUE_CONTEXT = 8  # More numbers beside every token.
 _PADDED = 300  # Examples an epoch.
 
 
@@ -118,7 +119,7 @@ def _describe(
 ) -> Spec:
     variant = variant_for(examples, recipe.variant)
     longest = 1 + max(len(example.earlier or ()) for example in examples)
-    context = recipe.widths.context * (2 if variant.dialogue else 1)
+    context = recipe.widths.context + _DIALOGUE_CONTEXT * bool(variant.dialogue)
     return Spec(
         variant=str(variant),
         widths=replace(recipe.widths, pairs=ngrams.pair_buckets(examples), context=context),
