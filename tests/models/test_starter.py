@@ -6,12 +6,14 @@ from statistics import fmean
 
 import pytest
 
+from models.evaluation import evaluate
 from models.examples import Query
 from models.readers import read_examples
-from models.schema import Item
+from models.schema import Item, Prompt
 
 # Model-written and model-labelled, without sight of the generator. Never train or tune on them.
 UNSEEN = Path(__file__).with_name("unseen-requests.jsonl")
+UNSEEN_ANSWERS = UNSEEN.with_name("unseen-answers.jsonl")
 FILMS = tuple(
     Item(name, "Onscreen_Movie", name)
     for name in ["Paper Lanterns", "Copper Valley 2", "The Ferryman", "Second Wind", "Quiet Harbour"]
@@ -26,6 +28,32 @@ def test_unseen_requests_overall_and_of_each_kind(starter):
         by_kind[wanted.id.split("-")[0]].append(is_right)
     assert fmean(is_right for kind in by_kind.values() for is_right in kind) >= 0.95
     assert {kind: fmean(results) for kind, results in by_kind.items() if fmean(results) < 0.7} == {}
+
+
+def test_unseen_answers_to_prompts(starter):
+    examples = read_examples(str(UNSEEN_ANSWERS))
+    report = evaluate(examples, starter.predict(examples))["all"]
+    assert min(report.intent_f1.micro, report.slot_f1.micro, report.referent_accuracy) >= 0.9
+    assert {name: row.f1 for name, row in report.intents.items() if row.expected >= 8 and row.f1 < 0.8} == {}
+
+
+@pytest.mark.parametrize("screen", [(), FILMS])
+@pytest.mark.parametrize(
+    ("prompt", "text", "intent", "slot"),
+    [
+        ("How many tickets do you need?", "four", "InformAction<Quantity>", "Quantity.value"),
+        ("What time should I wake you?", "four", "InformAction<Time>", "Time.value"),
+        ("Are you next to your router?", "I am", "ConfirmAction<Dialogue>", None),
+        ("Shall I book it?", "no", "DenyAction<Dialogue>", None),
+        ("How many tickets do you need?", "stop", "StopAction<Dialogue>", None),
+        ("What time?", "set a timer for four minutes", "CreateAction<Timer>", "Duration.value"),
+    ],
+)
+def test_the_prompt_gives_an_answer_its_meaning_but_not_a_new_request(
+    starter, screen, prompt, text, intent, slot
+):
+    (got,) = starter.predict([Query(text, screen, Prompt(prompt))])
+    assert (got.intent, got.slots[0].label if got.slots else None, got.referent) == (intent, slot, None)
 
 
 @pytest.mark.parametrize(
