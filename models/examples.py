@@ -86,4 +86,5 @@ def decode_lines(
             hint = (
                 "end lines with LF or CRLF, not CR" if b"\r" in line else "expected one JSON example a line"
             )
-            raise UserError(f"{path}, line {number}: {error} ({hint})") from None
+            is_field = " at `$." in str(error)
+            raise UserError(f"{path}, line {number}: {error}{'' if is_field else f' ({hint})'}") from None

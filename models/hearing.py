@@ -18,7 +18,7 @@ from models.examples import Query
 from models.schema import OUT_OF_SCOPE, Alternative, Prediction, Request
 
 MOST_READINGS = 10
-_SETTLED = 0.9  # With this much certainty there is no vote.
+_SETTLED = 0.9  # A text with this much confidence is clear.
 _BY_ORDER = 0.25
 _LEAST_SHARE = 0.01
 _NONSENSE = 0.2  # How much a reading that makes no sense counts, beside one that is clear.
@@ -78,8 +78,9 @@ def doubts(
 def worth_reading(request: Request, prediction: Prediction, spec: Spec) -> tuple[list[Query], list[float]]:
     """The request with each alternative as its text, unless it is settled; and every reading's share."""
     found = readings(request)
-    certainty = prediction.confidence * (1 if spec.alternatives else found[0][1])
-    if certainty >= _SETTLED and prediction.intent != OUT_OF_SCOPE:
+    # Any word has sound-alikes, so they overrule a clear text only if the recogniser preferred one.
+    is_clear = prediction.confidence >= _SETTLED and prediction.intent != OUT_OF_SCOPE
+    if is_clear and (spec.alternatives or found[0] == max(found, key=itemgetter(1))):
         return [], [1]
     asked = Query(
         "",
@@ -93,10 +94,10 @@ def worth_reading(request: Request, prediction: Prediction, spec: Spec) -> tuple
 
 
 def vote(predictions: Sequence[Prediction], shares: Sequence[float]) -> Prediction:
-    """The intent that the readings support most, with the referent of its likeliest. Slots are the text's.
+    """The intent that the readings support most, with the referent of its likeliest.
 
     Its confidence is its supporters', less as its nearest rival gains on it. Nonsense among the alternatives
-    says nothing against a text that makes sense.
+    says nothing against a text that makes sense. Slots are the text's, if that reading has their labels too.
     """
     votes: dict[str, list[tuple[float, Prediction]]] = defaultdict(list)
     for prediction, share in zip(predictions, shares, strict=True):
@@ -113,7 +114,9 @@ def vote(predictions: Sequence[Prediction], shares: Sequence[float]) -> Predicti
     winners, rivals, *_ = *sorted(votes.values(), key=support, reverse=True), []
     _, likeliest = max(winners, key=itemgetter(0))
     confidence = support(winners) / (sum(weight for weight, _ in winners) + support(rivals))
-    return replace(likeliest, confidence=confidence, slots=predictions[0].slots)
+    labels = {slot.label for slot in likeliest.slots}
+    slots = [slot for slot in predictions[0].slots if slot.label in labels]
+    return replace(likeliest, confidence=confidence, slots=slots)
 
 
 def speech_features(requests: Sequence[Request], scales: Mapping[str, tuple[float, float]]) -> Floats:

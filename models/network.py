@@ -1,8 +1,8 @@
 """The context-CNN+BiLSTM of Naik, Metallinou and Goel (2018) and our additions to it, in torch.
 
-This is the only description of the network: training runs it, the ONNX graph is traced from it, and
-the GPU runs it with fused kernels in place of some modules. A variant is a choice of context
-encoders. Shapes use B rows, T tokens, C intent classes and L slot labels.
+This, with the modules that it imports, is the only description of the network: training runs it, the
+ONNX graph is traced from it, and the GPU runs it with fused kernels in place of some modules. A variant is a
+choice of context encoders. Shapes use B rows, T tokens, C intent classes and L slot labels.
 """
 
 from collections.abc import Sequence
@@ -12,13 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from models import screen_encoders
-from models.arrays import PAD, pair_bucket
 from models.bundle import Spec
 from models.dialogue import encoders
 from models.lstm import PeepholeBiLSTM
+from models.ngrams import NGrams, heard_terms
 from models.references import marks as marking
 
-_PROMPT_BUCKETS = 4093
 _HEARD, _SPEECH = 64, 16  # Units.
 
 
@@ -47,76 +46,6 @@ class MarkTable(nn.Module):
     def forward(self, marks: Tensor) -> Tensor:
         table = self.types[:, None, None] + self.counts[:, None] + self.places
         return nn.functional.embedding(marks, table.flatten(0, 2))
-
-
-def word_pairs(words: Tensor, buckets: int) -> Tensor:
-    return pair_bucket(nn.functional.pad(words, (1, 0))[:, :-1].long(), words, buckets)
-
-
-def heard_terms(heard: Tensor, words: int) -> tuple[Tensor, Tensor]:
-    """The words and the pairs' buckets in `Batch.heard`, each with padding in place of the other."""
-    return heard * (heard < words), (heard - words).clamp(min=PAD)
-
-
-def prompt_words(asked: Tensor) -> Tensor:
-    """A bucket for each. Padding gets bucket 0, which nothing else does."""
-    return (asked.long() % _PROMPT_BUCKETS + 1) * (asked != PAD)
-
-
-class NGrams(nn.Module):
-    """A linear model of the intent beside the BiLSTM.
-
-    Each word, pair, mark, key and word of the prompt adds a row of logits. The rows are
-    8-bit integers, so their sums are exact whatever the padding.
-    """
-
-    words: Tensor
-    pairs: Tensor
-    weights: Tensor  # The words' sum is divided by the root of the sum of these.
-    marks: Tensor
-    prompts: Tensor
-    keys: Tensor
-    steps: Tensor  # What 1 stands for in the words' rows, the marks' and the prompts'.
-    bias: Tensor
-
-    def __init__(self, spec: Spec) -> None:
-        super().__init__()
-        self.sees_keys = spec.encoders.screen in screen_encoders.BY_VARIANT
-        self.sees_marks, self.sees_doubts = spec.sees_mentions, spec.alternatives
-        self.sees_prompts = bool(spec.sentences)
-        rows = {"words": len(spec.words), "pairs": spec.widths.pairs + 1}
-        rows |= {"marks": marking.count(spec)} if self.sees_marks else {}
-        rows |= {"prompts": _PROMPT_BUCKETS + 1} if self.sees_prompts else {}
-        for name, size in rows.items():
-            self.register_buffer(name, torch.zeros(size, spec.classes, dtype=torch.int8))
-        if self.sees_keys:
-            self.register_buffer("keys", torch.zeros(len(spec.item_types), spec.classes))
-        self.register_buffer("weights", torch.ones(len(spec.words), 1))
-        self.register_buffer("steps", torch.zeros(2 + self.sees_prompts))
-        self.register_buffer("bias", torch.zeros(spec.classes))
-
-    def forward(self, batch: Sequence[Tensor]) -> Tensor:
-        def total(ids: Tensor, table: Tensor) -> Tensor:
-            return nn.functional.embedding(ids, table).float().sum(1)
-
-        words, _, marks, types, _, heard, doubts, _, asked, *_ = batch
-        said = total(words, self.words) + total(word_pairs(words, len(self.pairs) - 1), self.pairs)
-        if self.sees_doubts:
-            for ids, table in zip(heard_terms(heard, len(self.words)), (self.words, self.pairs), strict=True):
-                said = said + (nn.functional.embedding(ids, table).float() * doubts[..., None]).sum(1)
-        logits = said * (self.steps[0] / total(words, self.weights).clamp(min=1).sqrt()) + self.bias
-        if self.sees_keys:
-            logits = logits + screen_encoders.keys(types, len(self.keys)) @ self.keys
-        if self.sees_marks:
-            logits = logits + total(marks, self.marks) * self.steps[1]
-        if self.sees_prompts:
-            count = encoders.lengths_of(asked)[:, None].float().clamp(min=1)
-            logits = logits + total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
-        return logits
-
-    def scale(self, factor: float) -> None:
-        for values in (self.steps, self.bias, *([self.keys] if self.sees_keys else [])):
-            values *= factor
 
 
 class Tagger(nn.Module):

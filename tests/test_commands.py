@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from tests.support.deployment import deixis, json_lines, write_lines
-from tests.support.events import BOOKS, FILMS, screen, utterance
+from tests.support.events import BOOKS, FILMS, T0, prompt, screen, utterance
 
 GOOD = json.dumps({"text": "play the second one", "screen": FILMS}).encode()
 
@@ -147,3 +147,16 @@ def test_the_demo_shows_the_same_words_meaning_different_things():
         ["films", "PlayAction<Movie>", "nlu.intents.movies", "Interstellar"],
         ["books", "PlayAction<Book>", "nlu.intents.books", "Jane Eyre"],
     ]
+    answers = [line.split()[1] for line in shown.split('"seven"\n')[1].splitlines()[1:4:2]]
+    assert answers == ["InformAction<Quantity>", "InformAction<Time>"]
+
+
+def test_replay_joins_prompts_and_try_takes_one(tmp_path):
+    said = write_lines(tmp_path / "u", [utterance(f"u{at}", at, "seven") for at in (10, 20)])
+    asked = write_lines(tmp_path / "p", [prompt(5, "What time?"), {"device_id": "d2"}])
+    result = deixis("replay", "--utterances", said, "--prompts", asked)
+    first, second = json_lines(result.stdout)
+    assert (first["intent"], first["context"]["prompt_timestamp"]) == ("InformAction<Time>", T0 + 5)
+    assert second["context"] == {"status": "none", "screen_id": None}
+    assert (result.returncode, "line 2: Object missing required field `text`" in result.stderr) == (1, True)
+    assert "InformAction<Time>" in deixis("try", "seven", "--prompt", "What time?").stdout

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from models.examples import Example
-from models.schema import Prompt
+from models.schema import OUT_OF_SCOPE, Prompt
 from models.starter.generator import Generator
 from models.starter.meanings import THING
 from models.starter.screens import Type
@@ -16,15 +16,19 @@ _CLOSERS = "please|please|thanks|thank you|i think|i guess|then"
 
 
 class Answers:
-    def __init__(self, generator: Generator, names: Mapping[str, Sequence[str]]) -> None:
-        """`names` are the values of each slot that has no pattern for them."""
+    def __init__(
+        self, generator: Generator, names: Mapping[str, Sequence[str]], words: Sequence[str]
+    ) -> None:
+        """`names` are the values of each slot that has no pattern for them. `words` are any at all."""
         self._generator, self._names = generator, names
         self._dice, self._screens = generator.dice, generator.screens
         self._patterns = load("prompts.toml")
+        taught = set(re.findall(r"\w+", f"{self._patterns} {load('wordings.toml')['everyday']}"))
+        self._stray_words = [word for word in words if word.isalpha() and word.casefold() not in taught]
 
     def example(self) -> Example:
         makers = [self._yes_or_no, self._value, self._choice, self._name, self._change_of_subject]
-        return self._dice.choices(makers, [30, 36, 13, 9, 12])[0]()
+        return self._dice.choices([*makers, self._aside], [26, 33, 13, 8, 14, 6])[0]()
 
     def _yes_or_no(self) -> Example:
         intent = self._dice.choice(["ConfirmAction<Dialogue>", "DenyAction<Dialogue>"])
@@ -37,8 +41,13 @@ class Answers:
         entity = dice.choice([*kinds, "Quantity", "Time"])
         kind = kinds[entity]
         value = dice.pick(kind["values"]) if "values" in kind else dice.choice(self._names[kind["slot"]])
-        said = self._framed(kind["frames"], (kind["slot"], value))
-        return self._answer(dice.pick(kind["prompts"]), said, f"InformAction<{entity}>")
+        question, frames = dice.pick(kind["prompts"]), kind["frames"]
+        if "corrections" in kind and dice.chance(0.06):
+            question, frames = (
+                self._question(),
+                f"(no|no|nope|no sorry|actually) (|,) {dice.pick(kind['corrections'])}",
+            )
+        return self._answer(question, self._framed(frames, (kind["slot"], value)), f"InformAction<{entity}>")
 
     def _choice(self) -> Example:
         """Words for an item, with or without a verb."""
@@ -64,9 +73,19 @@ class Answers:
         prompts = [dice.pick(kind["prompts"]) for kind in self._patterns["values"].values()]
         prompts += self._question(), self._which(None), self._which(dice.choice(self._screens.types))
         prompts += [dice.pick(self._patterns["around"]["remarks"])] * 2
-        return replace(
-            self._generator.everyday(), prompt=self._prompt(dice.choice(prompts)), contextual=False
-        )
+        drawn = [self._generator.everyday() for _ in range(dice.choice([1, 4, 12]))]
+        shortest = min(drawn, key=lambda example: len(example.text))
+        return replace(shortest, prompt=self._prompt(dice.choice(prompts)), contextual=False)
+
+    def _aside(self) -> Example:
+        """Words that answer nothing, so that being short and unknown does not make them a yes."""
+        dice, kinds = self._dice, self._patterns["values"].values()
+        questions = [dice.pick(kind["prompts"]) for kind in kinds if "values" in kind]
+        question = self._question() if dice.chance(0.7) else dice.choice(questions)
+        text = dice.pick(self._patterns["around"]["asides"])
+        if dice.chance(0.55):
+            text = " ".join(dice.choices(self._stray_words, k=dice.choice([1, 1, 2])))
+        return Example(text, prompt=self._prompt(question), intent=OUT_OF_SCOPE, slots=(), referent=None)
 
     def _question(self) -> str:
         patterns = self._patterns["yes_or_no"]

@@ -25,7 +25,7 @@ from models.training.vectors import load_vectors
 SEED = 0
 ABOUT_ITEMS = 90_000
 EVERYDAY = 9_000
-ANSWERS = 30_000
+ANSWERS = 34_000
 WORD_SALAD = 800
 RECIPE = Recipe(
     variant="match+prompt-gru",
@@ -45,10 +45,10 @@ def training_examples(data: Path) -> list[Example]:
     examples = [generator.distracted(_casual(e, generator) if dice.chance(0.4) else e, 0.1) for e in public]
     examples += [generator.example() for _ in range(ABOUT_ITEMS)]
     examples += [generator.everyday() for _ in range(EVERYDAY)]
-    names = {label: sorted(_values(public, label)) for label in ("Place.name", "Person.name")}
-    answers = Answers(generator, names)
-    examples += [answers.example() for _ in range(ANSWERS)]
     words = sorted({word for example in public for word in example.text.split()})
+    names = {label: sorted(_values(public, label)) for label in ("Place.name", "Person.name")}
+    answers = Answers(generator, names, words)
+    examples += [answers.example() for _ in range(ANSWERS)]
     salads = (" ".join(dice.choices(words, k=dice.randint(3, 7))) for _ in range(WORD_SALAD))
     examples += [Example(text, intent=OUT_OF_SCOPE, slots=()) for text in salads]
     return [_repunctuated(example, dice) for example in examples]

@@ -32,6 +32,8 @@ class Generator:
         """An answer to "Which one?". Most are in one of these frames, which have no verb."""
         kind, meaning = self._meanings.draw()
         is_bare = bool(meaning.phrase) and not meaning.verbs and self.dice.chance(0.6)
+        if meaning.phrase and meaning.phrase[0] == "number" and self.dice.chance(0.5):  # Just "two".
+            meaning = meaning._replace(phrase=meaning.phrase[1:])
         return kind, self._request(kind, meaning, self.dice.pick(frames) if is_bare else None)
 
     def everyday(self) -> Example:

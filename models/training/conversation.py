@@ -1,58 +1,17 @@
-"""What training learns of prompts, turns and speech, and its generated variations of them."""
+"""Generated variations of the examples' prompts, turns and speech, new each epoch."""
 
 import random
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
 from models import tokenizer
 from models.bundle import Spec
-from models.dialogue.sentences import slot_name, type_name
 from models.examples import Example, LabelledSpan
 from models.schema import MAX_TEXT, Prompt, Turn
 
-_MOST_NUMBERS = 64
 _STANDS_ALONE = 3  # Words. A shorter request may be an answer to any prompt.
-_NEW_VALUES = 0.3
-
-
-def act_names(examples: Sequence[Example]) -> tuple[str, ...]:
-    """A name that only one example has is left out, and so teaches what to do with a new one."""
-    counts = Counter(
-        name
-        for example in examples
-        if example.prompt
-        for act in example.prompt.acts or ()
-        for name in (type_name(act.type), *([slot_name(act.slot)] if act.slot else []))
-    )
-    return tuple(sorted(name for name, n in counts.items() if n > 1))
-
-
-def speech_scales(examples: Sequence[Example]) -> dict[str, tuple[float, float]]:
-    """The mean and standard deviation of the commonest named numbers, without their wildest values."""
-    seen = defaultdict(list)
-    for example in examples:
-        for name, value in (example.speech or {}).items():
-            if value is not None:
-                seen[name].append(value)
-    scales = {}
-    for name in sorted(sorted(seen, key=lambda name: -len(seen[name]))[:_MOST_NUMBERS]):
-        values = np.clip(seen[name], -1e30, 1e30)
-        usual = values.clip(*np.quantile(values, [0.01, 0.99], method="nearest"))
-        scales[name] = (
-            float(usual.mean()),
-            next(
-                (
-                    float(spread)
-                    for spread in (usual.std(), values.std())
-                    if spread > 1e-9 * abs(usual.mean())
-                ),
-                1,
-            ),
-        )
-    return scales
+_NEW_VALUES = 0.3  # The share of examples that get them.
 
 
 class Conversation:
@@ -62,7 +21,7 @@ class Conversation:
         """`unseen_words` are in the vocabulary but not in the examples, commonest first."""
         self._random, self._spec = rng, spec
         self._followers = [example for example in examples if example.prompt or example.earlier]
-        self._answers = {example.text.casefold() for example in examples if example.prompt}
+        self._answers = {example.text.casefold() for example in self._followers}
         self._words = unseen_words or sorted({w for e in examples for w in tokenizer.tokens(e.text)})
 
     def varied(self, examples: list[Example]) -> list[Example]:

@@ -18,7 +18,7 @@ from models import screen_encoders, tokenizer
 from models.arrays import PAD, Floats
 from models.bundle import Spec
 from models.examples import Example
-from models.network import NGrams, prompt_words, word_pairs
+from models.ngrams import NGrams, prompt_words, word_pairs
 from models.references.marks import PLACES
 from models.training.dataset import Labelled
 from models.training.sharing import intent_groups

@@ -11,31 +11,29 @@ from msgspec.structs import replace
 
 from models import tokenizer
 from models.backends.choice import Device
-from models.bundle import Bundle, Spec, Targets
+from models.bundle import Bundle, Spec
 from models.errors import UserError
 from models.evaluation import figures
 from models.examples import Example
 from models.model import Model
 from models.network import Network
 from models.references.finder import Finder
-from models.schema import OUT_OF_SCOPE, TURNS
+from models.schema import OUT_OF_SCOPE
 from models.training import calibration, descent, ngrams, sharing, targets
-from models.training.conversation import Conversation, act_names, speech_scales
+from models.training.conversation import Conversation
 from models.training.dataset import Dataset, Encoder, set_aside_dev
+from models.training.description import describe
 from models.training.embedding import TrainedEmbedding, Vectors, choose_words, count_words, unit_vectors
 from models.training.export import export
 from models.training.nonsense import Nonsense
 from models.training.recipe import Recipe
-from models.training.suitable import variant_for
 from models.training.variation import Variation
-from models.variants import OF_TURNS, WITH_ACTS
+from models.variants import BEST_DIALOGUE
 
 log = logging.getLogger("deixis.train")
 
 _LARGE_BATCH = 512
 _SMALLEST_EPOCH = 2000
-_FEW = 0.05  # A smaller share of examples with alternatives is too little to learn them from.
-_DIALOGUE_CONTEXT = 8  # More numbers beside every token.
 _PADDED = 300  # Examples an epoch.
 
 
@@ -67,11 +65,12 @@ def train(
     _report_unfound_referents(examples, references)
     counts = count_words(examples)
     words = choose_words(counts, vectors, recipe.pretrained_words)
-    spec = _describe(
+    spec = describe(
         examples, words, item_types, targets.learn_targets(examples, references, item_types, nouns), recipe
     )
     encoder, known = Encoder(spec), set(words)
     log.info("training %s on %s: %d examples, %d for dev", spec.variant, where, len(examples), len(dev))
+    _report_other_inputs(spec, examples, recipe)
 
     torch.set_num_threads(1)  # The steps are too small to share, and sums then come out the same every time.
     torch.manual_seed(recipe.seed)
@@ -110,31 +109,6 @@ def train(
     return Bundle.named(name, spec, graph)
 
 
-def _describe(
-    examples: Sequence[Example],
-    words: tuple[str, ...],
-    item_types: tuple[str, ...],
-    used_for: Targets,
-    recipe: Recipe,
-) -> Spec:
-    variant = variant_for(examples, recipe.variant)
-    longest = 1 + max(len(example.earlier or ()) for example in examples)
-    context = recipe.widths.context + _DIALOGUE_CONTEXT * bool(variant.dialogue)
-    return Spec(
-        variant=str(variant),
-        widths=replace(recipe.widths, pairs=ngrams.pair_buckets(examples), context=context),
-        turns=min(TURNS, longest) if variant.dialogue in OF_TURNS else 1,
-        acts=act_names(examples) if variant.dialogue in WITH_ACTS else (),
-        alternatives=sum(bool(example.alternatives) for example in examples) > _FEW * len(examples),
-        speech=speech_scales(examples),
-        intents=tuple(sorted({example.intent for example in examples})),
-        slots=tuple(sorted({slot.label for example in examples for slot in example.slots or ()})),
-        item_types=item_types,
-        words=words,
-        targets=used_for,
-    )
-
-
 def _with_words(examples: Sequence[Example]) -> list[Example]:
     return [example for example in examples if tokenizer.is_word(example.text)]
 
@@ -159,6 +133,16 @@ def _report_unfound_referents(
             "%d referents cannot be learned: the text has no name, English position or pronoun for them",
             unfound,
         )
+
+
+def _report_other_inputs(spec: Spec, examples: Sequence[Example], recipe: Recipe) -> None:
+    if spec.alternatives:
+        log.info("it reads alternatives")
+    if spec.speech:
+        log.info("it reads %d numbers in speech", len(spec.speech))
+    if recipe.variant is None and spec.turns == 1 and any(example.earlier for example in examples):
+        with_turns = spec.encoders._replace(dialogue=BEST_DIALOGUE)
+        log.info("with no prompts it reads no earlier turns: --variant %s would", with_turns)
 
 
 def _with_known_slots(example: Example, spec: Spec) -> Example:

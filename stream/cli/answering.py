@@ -48,6 +48,8 @@ def try_request(
     if focus and focus > len(items):
         raise UserError(f"--focus is {focus}, but the screen has {len(items)} items")
     served = load_model(model, read_settings())
+    if prompt is not None and not served.spec.sentences:
+        click.echo(f"deixis: a {served.spec.variant} model does not read the prompt", err=True)
     screen = [_item(flag, n, n == focus, served.spec) for n, flag in enumerate(items, start=1)]
     try:
         asked = None if prompt is None else {"text": prompt}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from models import hearing
 from models.examples import Example, LabelledSpan, Query
 from models.model import Model
-from models.schema import Alternative
+from models.schema import Alternative, Prediction, Prompt, Slot
 from models.training.recipe import Recipe
 from models.training.trainer import train
 from tests.support.events import FILMS, as_items
@@ -56,6 +56,25 @@ def test_for_a_model_that_never_saw_alternatives_they_vote(starter):
     assert all(garbled[slot.start : slot.end] == slot.value for slot in helped.slots)
     assert doubted.intent == "DeactivateAction<Light>"
     assert (chosen.intent, chosen.referent.id) == ("PlayAction<Movie>", "m2")
+
+
+def test_sound_alikes_overrule_a_clear_text_only_if_the_recogniser_preferred_them(starter):
+    asked = {"prompt": Prompt("Shall I book it?")}
+    requests = [
+        heard("no", None, ("go ahead",), ("ok",), ("go on",), **asked),
+        heard("no", 0.1, ("ok", 0.8), **asked),
+    ]
+    assert [got.intent for got in starter.predict(requests)] == [
+        "DenyAction<Dialogue>",
+        "ConfirmAction<Dialogue>",
+    ]
+
+
+def test_a_slot_is_dropped_if_the_winning_reading_has_nothing_like_it():
+    date, film = (Slot(label, "june", 0, 4, 1) for label in ("date", "film"))
+    readings = [Prediction("when", 0.5, [date], None), Prediction("choose", 0.99, [film], None)]
+    assert hearing.vote(readings, [0.5, 0.5]).slots == []
+    assert hearing.vote(readings, [0.9, 0.1]).slots == [date]
 
 
 def test_alternatives_that_agree_on_nothing_leave_a_clear_request_in_scope(starter):

@@ -44,6 +44,8 @@ def test_unseen_answers_to_prompts(starter):
         ("How many tickets do you need?", "four", "InformAction<Quantity>", "Quantity.value"),
         ("What time should I wake you?", "four", "InformAction<Time>", "Time.value"),
         ("Are you next to your router?", "I am", "ConfirmAction<Dialogue>", None),
+        ("Shall I delete everything?", "hang on", "OutOfScope", None),
+        ("Shall I delete everything?", "giraffe", "OutOfScope", None),
         ("Shall I book it?", "no", "DenyAction<Dialogue>", None),
         ("How many tickets do you need?", "stop", "StopAction<Dialogue>", None),
         ("What time?", "set a timer for four minutes", "CreateAction<Timer>", "Duration.value"),
