@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from models import tokenizer
 from models.bundle import Spec
-from models.examples import Example, LabelledSpan
-from models.schema import MAX_TEXT, Prompt, Turn
+from models.examples import Example
+from models.schema import Prompt, Turn
+from models.training.values import Values
 
 _STANDS_ALONE = 3  # Words. A shorter request may be an answer to any prompt.
-_NEW_VALUES = 0.3  # The share of examples that get them.
 
 
 class Conversation:
@@ -22,7 +22,8 @@ class Conversation:
         self._random, self._spec = rng, spec
         self._followers = [example for example in examples if example.prompt or example.earlier]
         self._answers = {example.text.casefold() for example in self._followers}
-        self._words = unseen_words or sorted({w for e in examples for w in tokenizer.tokens(e.text)})
+        words = unseen_words or sorted({word for e in examples for word in tokenizer.tokens(e.text)})
+        self._values = Values(examples, words, rng)
 
     def varied(self, examples: list[Example]) -> list[Example]:
         if self._spec.alternatives:
@@ -59,23 +60,11 @@ class Conversation:
         )
 
     def _with_new_values(self, example: Example) -> Example:
-        """Words within slots become any words, so that the prompt and the words round them mark a slot."""
-        if example.dialogue is None or example.screen or example.alternatives:
-            return example
-        if not example.slots or self._chance(1 - _NEW_VALUES):
-            return example
-        text, at, slots = "", 0, []
-        for slot in sorted(example.slots, key=lambda slot: slot.start):
-            text += example.text[at : slot.start]
-            words, at = example.text[slot.start : slot.end].split(" "), slot.end
-            value = " ".join(self._word() if word.isalpha() and self._chance(0.5) else word for word in words)
-            slots.append(LabelledSpan(slot.label, len(text), len(text) + len(value)))
-            text += value
-        text += example.text[at:]
-        return example if len(text) > MAX_TEXT else replace(example, text=text, slots=tuple(slots))
-
-    def _word(self) -> str:
-        return self._words[int(len(self._words) * self._random.random() ** 3)]
+        """Not where a screen or an alternative would still have the old ones."""
+        is_free = (
+            example.dialogue is not None and example.slots and not (example.screen or example.alternatives)
+        )
+        return self._values.renamed(example) if is_free else example
 
     def _chance(self, probability: float) -> bool:
         return self._random.random() < probability

@@ -11,12 +11,13 @@ from models.backends.cuda import load_network
 from models.dialogue import sentences
 from models.errors import UserError
 from models.evaluation import evaluate
-from models.examples import Example, Query, in_dialogues
+from models.examples import Example, LabelledSpan, Query, in_dialogues
 from models.model import Model
 from models.schema import TURNS, Act, Prompt, Turn
 from models.training.recipe import Recipe
 from models.training.suitable import variant_for, variants_for
 from models.training.trainer import train
+from models.training.values import Values
 from tests.support.batches import batch_of, tensors
 from tests.support.dialogues import dialogues
 
@@ -130,3 +131,17 @@ def test_variants_are_named_in_any_order_and_must_suit_the_data():
     for name, cause in [("cnn+keys", "no variant"), ("", "no variant"), ("memory", "with a prompt")]:
         with pytest.raises(UserError, match=cause):
             variant_for(plain, name)
+
+
+def test_names_get_new_values_and_times_do_not():
+    titles = ["red river", "jaws", "up in smoke", "heat", "the big sleep", "rocky"]
+    examples = [
+        Example(f"{title} at {hour} pm", intent="a", slots=(
+            LabelledSpan("title", 0, len(title)), LabelledSpan("time", len(title) + 4, len(title) + 8)
+        ))
+        for hour, title in enumerate(titles)
+    ]  # fmt: skip
+    values = Values(examples, ["zebra"], random.Random(0))
+    said = [[e.text[s.start : s.end] for s in e.slots] for e in map(values.renamed, examples * 50)]
+    assert 100 < sum(title.endswith("zebra") for title, _ in said) < 200
+    assert {time for _, time in said} == {f"{hour} pm" for hour in range(6)}
