@@ -29,7 +29,8 @@ COMBINED = [f"{screen}+{dialogue}" for screen, dialogue in zip(
 
 @functools.cache
 def trained(variant):
-    return train("m", TRAIN, TRAIN, {}, Recipe(variant, epochs=1, least_steps=150), "cpu")
+    steps = Recipe().least_steps if variant.endswith(variants.OF_TURNS) else 150
+    return train("m", TRAIN, TRAIN, {}, Recipe(variant, epochs=1, least_steps=steps), "cpu")
 
 
 @pytest.mark.parametrize("variant", COMBINED)

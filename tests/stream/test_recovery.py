@@ -120,7 +120,7 @@ def test_redis_flushed_full_or_stopped(deployment, own_redis):
     assert metric(worker, "deixis_redis_up") == 0
     assert deployment.committed(deployment.topics.screens) <= 2
     own_redis.start()
-    eventually(lambda: metric(worker, "deixis_lag_records") == 0)
+    eventually(lambda: deployment.committed(deployment.topics.screens) == 3)
     assert (context("back", 22), context("back, earlier", 3)) == (("joined", "c"), ("joined", "a"))
     assert "Harry" not in worker.log.read_text()
 
