@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from models import hearing, tokenizer
 from models.arrays import PAD, Floats, Halves, Ints, Ragged, Rows
 from models.bundle import Spec
-from models.dialogue.sentences import Sentence, SentenceReader
+from models.dialogue.encodings import Sentence
+from models.dialogue.sentences import SentenceReader
 from models.examples import Query
 from models.memo import Memo
 from models.references import marks, triage

@@ -14,7 +14,7 @@ from models.arrays import Floats, Ints, Rows
 from models.backends import Backend, Scores
 from models.backends.choice import Device, open_backend
 from models.bundle import STARTER, Bundle, Spec
-from models.dialogue.sentences import Sentence
+from models.dialogue.encodings import Sentence
 from models.features import Batch, Features, Featurizer
 from models.references import choice
 from models.references.mentions import Mention

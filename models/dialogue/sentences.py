@@ -1,4 +1,4 @@
-"""A dialogue's sentences as arrays, and the vectors of those that the network has already encoded.
+"""A dialogue's sentences as arrays.
 
 A request has a fixed number of places for sentences, latest first: its prompt, the utterance before that,
 the prompt before that, and so on. A sentence's vector depends on nothing else, so it is encoded in the
@@ -8,25 +8,23 @@ first batch that has it, and handed to the network in the later ones.
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import chain, compress, count, islice
-from operator import attrgetter, not_
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import PAD, Floats, Halves, Ints, Ragged
+from models.arrays import PAD, Halves, Ints, Ragged
 from models.bundle import Spec
+from models.dialogue.encodings import Encodings, Sentence
 from models.schema import Act, Prompt, Request
 
 SENTENCE_TOKENS = 32  # Of a longer one, the first and the last half of these are read.
 ACT_GROUPS = 8  # A prompt's acts are grouped by slot.
 GROUP_IDS = 4  # The slot, and up to three types.
 NO_SLOT, UNKNOWN_ACT, FIRST_ACT = 1, 2, 3
-_REMEMBERED = 300_000  # Sentences.
 
 _SENTENCES_OF = attrgetter("text", "prompt")
-
-Sentence = Prompt | str | None
 
 
 class Sentences(NamedTuple):
@@ -48,21 +46,6 @@ _NO_DIALOGUE = Sentences(
 )
 
 
-class Encodings:
-    """Sentences' vectors at half precision, by hash so that no text is kept. The oldest are dropped."""
-
-    def __init__(self, width: int) -> None:
-        self.nothing = bytes(2 * width)
-        self.vectors: dict[int, bytes] = {}
-
-    def remember(self, sentences: Sequence[Sentence], vectors: Floats) -> None:
-        if len(self.vectors) > _REMEMBERED:
-            for key in list(islice(self.vectors, _REMEMBERED // 8)):
-                del self.vectors[key]
-        packed = vectors.astype(np.float16).view(f"V{len(self.nothing)}")[:, 0].tolist()
-        self.vectors.update(zip(map(hash, sentences), packed, strict=True))
-
-
 class SentenceReader:
     def __init__(self, spec: Spec, words_of: Callable[[Sequence[str]], Ragged]) -> None:
         self._places, self._turns, self._words_of = spec.sentences, spec.turns, words_of
@@ -76,21 +59,15 @@ class SentenceReader:
         if not self._places:
             return _NO_DIALOGUE, []
         sentences = list(chain.from_iterable(map(self._in_places, requests)))
-        nothing = self._encodings.nothing
-        self._encodings.vectors[hash(None)] = nothing
-        known = list(map(self._encodings.vectors.get, map(hash, sentences)))
-        missing = list(compress(count(), map(not_, known)))
+        known, missing = self._encodings.recall(sentences)
         numbers: dict[Sentence, int] = {None: PAD}
         indices = np.zeros(len(sentences), np.int32)
         indices[missing] = [numbers.setdefault(sentences[place], len(numbers)) for place in missing]
-        for place in missing:
-            known[place] = nothing
         new = list(numbers)
         prompts = [numbers.setdefault(request.prompt, len(numbers)) for request in requests]
         said, shape = self._said(list(numbers)), (len(requests), self._places)
-        vectors = np.frombuffer(b"".join(known), np.float16).reshape(*shape, -1)  # type: ignore[arg-type]
         arrays = _trimmed(said[prompts]), _trimmed(said[: len(new)]), self._acts(new), indices.reshape(shape)
-        return Sentences(*arrays, vectors), new
+        return Sentences(*arrays, known.reshape(*shape, -1)), new
 
     def _in_places(self, request: Request) -> list[Sentence]:
         sentences: list[Sentence] = [request.prompt]

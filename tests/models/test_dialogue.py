@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from models import variants
 from models.backends.cpu import CpuBackend
 from models.backends.cuda import load_network
-from models.dialogue import sentences
+from models.dialogue import encodings
 from models.errors import UserError
 from models.evaluation import evaluate
 from models.examples import Example, LabelledSpan, Query, in_dialogues
@@ -50,7 +50,7 @@ def test_an_answer_depends_neither_on_its_batch_nor_on_what_is_remembered(varian
     model = Model.open(trained(variant), "cpu")
     together = model.predict(requests)
     assert model.predict(requests) == together
-    monkeypatch.setattr(sentences, "_REMEMBERED", 8)
+    monkeypatch.setattr(encodings, "_SETS", 2)
     forgetful = Model.open(trained(variant), "cpu")
     assert [forgetful.predict([request])[0] for request in requests] == together
 
