@@ -75,13 +75,15 @@ def doubts(
     return Ragged.from_lengths(term.astype(np.int32), sizes), np.append(weights[weights != 0], np.float32(0))
 
 
-def worth_reading(request: Request, prediction: Prediction, spec: Spec) -> tuple[list[Query], list[float]]:
-    """The request with each alternative as its text, unless it is settled; and every reading's share."""
+def worth_reading(
+    request: Request, prediction: Prediction, spec: Spec
+) -> tuple[list[Query], list[float]] | None:
+    """The request with each alternative as its text, and every reading's share. None if it is settled."""
     found = readings(request)
     # Any word has sound-alikes, so they overrule a clear text only if the recogniser preferred one.
     is_clear = prediction.confidence >= _SETTLED and prediction.intent != OUT_OF_SCOPE
-    if is_clear and (spec.alternatives or found[0] == max(found, key=itemgetter(1))):
-        return [], [1]
+    if len(found) == 1 or (is_clear and (spec.alternatives or found[0] == max(found, key=itemgetter(1)))):
+        return None
     asked = Query(
         "",
         tuple(request.screen or ()),

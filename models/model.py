@@ -58,9 +58,10 @@ class Model:
 
     def _put_to_vote(self, requests: Sequence[Request], predictions: list[Prediction]) -> None:
         doubted = {
-            index: hearing.worth_reading(request, predictions[index], self.spec)
+            index: poll
             for index, request in enumerate(requests)
             if request.alternatives
+            and (poll := hearing.worth_reading(request, predictions[index], self.spec))
         }
         if reworded := [request for others, _ in doubted.values() for request in others]:
             answers = iter(self._read(reworded))

@@ -82,9 +82,7 @@ class History:
             return "none"
         if is_event(entry := self.entries[place - 1]):
             return entry
-        return (
-            "none" if entry.startswith(_ORIGIN) and timestamp >= entry_time(contents(entry)) else "degraded"
-        )
+        return "none" if entry.startswith(_ORIGIN) and timestamp >= self.deleted_until() else "degraded"
 
     def deleted_until(self) -> int:
         """The time before which the entries were deleted, if the stretch opens with an origin."""

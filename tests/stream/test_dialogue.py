@@ -305,21 +305,7 @@ def test_batches_crashes_owners_and_little_memory_change_no_answer(new_world, se
         monkeypatch.setattr(turn_log, "LOCAL_BYTES", 20_000)
         monkeypatch.setattr(turn_log, "_SPARE", 0)
 
-    def any_size(partition):
-        return rng.choice([0, 0, 1, 2, 5, 30])
-
-    world, workers, busy = (
-        new_world(1, rng.randint(1, 3), rng.randint(1, 3)),
-        rng.randint(1, 3),
-        rng.choice([0, 0.6]),
-    )
-    world.assign(lambda partition: rng.randrange(workers))
-    for event in events:
-        world.send(event)
-        while rng.random() < busy:
-            rng.choice(world.workers).step(any_size, commit=rng.random() < 0.2)
-        if rng.random() < 0.03:
-            world.assign(lambda partition: rng.randrange(workers))
-    world.settle(any_size)
+    world = new_world(1, rng.randint(1, 3), rng.randint(1, 3))
+    world.play(events, rng, workers=rng.randint(1, 3), busy=rng.choice([0, 0.6]), commits=0.2, crashes=0.03)
     assert heard(world) == heard(quiet)
     assert not any("degraded" in answer for answer in heard(world).values())

@@ -49,21 +49,9 @@ def play(redis_url, seed):
     rng = random.Random(seed)
     events = random_traffic(rng)
 
-    def any_size(partition):
-        return rng.choice([0, 0, 1, 2, 5, 30])
-
     with closing(World(redis_url, rng.randint(1, 3), rng.randint(1, 3), screen_max_age_s=MAX_AGE_S)) as world:
         workers, busy = rng.randint(1, 3), rng.choice([0, 0.1, 0.7])
-        world.assign(lambda partition: rng.randrange(workers))
-        for event in events:
-            world.send(event)
-            while rng.random() < busy:
-                rng.choice(world.workers).step(any_size, commit=rng.random() < 0.3)
-            if rng.random() < 0.01:
-                world.assign(lambda partition: rng.randrange(workers))
-            if rng.random() < 0.01:
-                world.flush_redis()
-        answered = world.settle(any_size)
+        answered = world.play(events, rng, workers, busy, commits=0.3, crashes=0.01, flushes=0.01)
 
     places = {e["utterance_id"]: place for place, e in enumerate(events) if "utterance_id" in e}
     assert answered.keys() == places.keys()

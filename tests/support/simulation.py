@@ -145,5 +145,22 @@ class World:
                 worker.step(size_of)
         raise AssertionError("the join is stuck")
 
+    def play(self, events, rng, workers, busy, commits, crashes, flushes=0):
+        """Sends the events among random fetches and owners, then settles. The last four are chances."""
+
+        def any_size(partition):
+            return rng.choice([0, 0, 1, 2, 5, 30])
+
+        self.assign(lambda partition: rng.randrange(workers))
+        for event in events:
+            self.send(event)
+            while rng.random() < busy:
+                rng.choice(self.workers).step(any_size, commit=rng.random() < commits)
+            if rng.random() < crashes:
+                self.assign(lambda partition: rng.randrange(workers))
+            if flushes and rng.random() < flushes:
+                self.flush_redis()
+        return self.settle(any_size)
+
     def contexts(self):
         return {j.utterance.utterance_id: (j.context.status, j.context.screen_id) for j, _ in self.answers}
