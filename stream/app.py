@@ -12,10 +12,10 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from models.errors import UserError
 from stream.settings import Settings
+from stream.worker.assignment import Fetch
 from stream.worker.faust_support import App
 from stream.worker.joiner import Batch
 from stream.worker.pipeline import Answered
-from stream.worker.source import Fetch
 
 try:
     app = App(Settings.from_environment(os.environ))
@@ -69,6 +69,19 @@ async def commit_offsets() -> None:
     await pipeline.commit()
 
 
+@app.timer(1.0)  # type: ignore[untyped-decorator]
+async def measure_lag() -> None:
+    await pipeline.measure_lag()
+
+
+@app.timer(1.0)  # type: ignore[untyped-decorator]
+async def watch_progress() -> None:
+    try:
+        pipeline.watch()
+    except UserError as error:
+        await app.fail(error)
+
+
 @app.page("/metrics")
 async def metrics(view: View, request: Request) -> Response:
     return view.bytes(pipeline.exposition(), headers={"Content-Type": CONTENT_TYPE_LATEST})
@@ -76,7 +89,8 @@ async def metrics(view: View, request: Request) -> Response:
 
 @app.page("/healthz")
 async def healthz(view: View, request: Request) -> Response:
-    return view.text("ok\n") if pipeline.is_healthy() else view.text("stuck\n", status=503)
+    stuck = pipeline.stuck()
+    return view.text(f"no progress in {', '.join(stuck)}\n", status=503) if stuck else view.text("ok\n")
 
 
 @app.page("/readyz")

@@ -31,6 +31,8 @@ class Settings(Struct, frozen=True):
     dialogue_turns: Annotated[int, Meta(ge=1, le=TURNS)] = TURNS
     join_wait_ms: Annotated[int, Meta(ge=0, le=10_000)] = 0
     join_timeout_ms: Annotated[int, Meta(ge=100, le=10**8)] = 15_000
+    late_after_s: Annotated[int, Meta(ge=1, le=10**10)] = 30
+    stuck_after_s: Annotated[int, Meta(ge=2, le=10**8)] = 30
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> Self:
@@ -59,7 +61,8 @@ class Settings(Struct, frozen=True):
 
     def kafka_client(self) -> dict[str, object]:
         """The options that every aiokafka client shares."""
-        return {"bootstrap_servers": self.brokers(), "client_id": "deixis"}
+        # An idle connection is closed before a firewall could drop it unannounced.
+        return {"bootstrap_servers": self.brokers(), "client_id": "deixis", "connections_max_idle_ms": 60_000}
 
     def redis_address(self) -> str:
         """Where Redis is, without credentials."""

@@ -9,7 +9,7 @@ from models.model import Model
 from models.starter.generator import Generator
 from stream.demo.local import EmbeddedBroker, embedded_redis
 from tests.support.deployment import Deployment
-from tests.support.servers import INSTALL, KafkaServer, RedisServer, installed
+from tests.support.servers import INSTALL, KafkaCluster, RedisServer, installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -37,7 +37,7 @@ def generated():
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     if installed("java", "mvn"):
-        with KafkaServer(tmp_path_factory.mktemp("kafka")) as server:
+        with KafkaCluster(tmp_path_factory.mktemp("kafka")) as server:
             yield server
     else:
         yield EmbeddedBroker()

@@ -6,7 +6,7 @@ import sys
 import click
 
 from models.errors import UserError
-from stream.cli import answering, streaming, training
+from stream.cli import answering, dead_letters, streaming, training
 
 
 @click.group(
@@ -18,6 +18,7 @@ from stream.cli import answering, streaming, training
         training.compare,
         streaming.replay,
         streaming.topics,
+        dead_letters.dead_letters,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -18,6 +18,8 @@ from stream.core.history import FOREVER
 from stream.core.join import MAYBE_ASKED, NAMED_REACH, NOT_ASKED, Asked, Context, Joined
 from stream.core.turns import Stored, Turns
 
+_LONGEST_SPEECH_MS = 10_000
+
 
 class Unbroken(Struct, frozen=True):
     """Every turn in an utterance partition is stored from the offset `since` up to `until`."""
@@ -28,10 +30,11 @@ class Unbroken(Struct, frozen=True):
 
 
 class Lane(NamedTuple):
-    """Where an utterance came from."""
+    """Where an utterance came from, and when."""
 
     partition: int
     unbroken: Unbroken
+    now: int = FOREVER  # In epoch milliseconds.
 
 
 class _Past(Struct, gc=False):
@@ -46,8 +49,8 @@ class _Past(Struct, gc=False):
         """Whether a turn that came after this time, and after this stored one, may be missing."""
         if after is None:
             return self.is_cut or since < self.missed_until
-        partition, unbroken = self.lane
-        return since < self.missed_until and (after.partition != partition or after.offset < unbroken.since)
+        is_before_break = after.partition != self.lane.partition or after.offset < self.lane.unbroken.since
+        return since < self.missed_until and is_before_break
 
 
 class Dialogues:
@@ -71,8 +74,9 @@ class Dialogues:
         if is_short and known.start and not widest:
             return None
         is_cut = is_short and (known.start > 0 or said.timestamp < known.deleted_until)
-        past = _Past(turns, is_cut, mended and mended + max(0, said.timestamp - said.record_time), lane)
-        is_new = own is None and (bool(turns) or not is_cut)
+        past = _Past(turns, is_cut, mended and mended + _clock_lead(said, lane.now), lane)
+        is_forgotten = said.timestamp < known.deleted_until < FOREVER
+        is_new = own is None and not is_forgotten
         if own is None:
             asked = self._answered(said, asked, past, known.deleted_until)
             own = Stored(
@@ -88,7 +92,7 @@ class Dialogues:
             "degraded" if may_lack or own.is_prompt_in_doubt else None,
         )
         return Joined(
-            said, said.text, context, request.screen, own.turn.prompt, earlier
+            said, said.text, context, request.screen, request.shown_at, own.turn.prompt, earlier
         ), own if is_new else None
 
     def _look_back(
@@ -157,7 +161,13 @@ class Dialogues:
         return earlier[::-1], may_lack
 
 
+def _clock_lead(said: Utterance, now: int) -> int:
+    """How far ahead the device's clock may be, if it is seen to be. Speech began before it was sent."""
+    lead = said.timestamp - min(said.record_time, now)
+    return lead + _LONGEST_SPEECH_MS if lead > 0 else 0
+
+
 def in_doubt(request: Joined) -> Joined:
     """For when the turns cannot be read."""
     context = Context(request.context.status, request.context.screen_id, dialogue="degraded")
-    return Joined(request.utterance, request.text, context, request.screen)
+    return Joined(request.utterance, request.text, context, request.screen, request.shown_at)

@@ -4,7 +4,7 @@ import itertools
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,7 +17,7 @@ MAX_DEPTH = 32
 Feed = Literal["screens", "prompts"]  # The inputs that utterances are joined with.
 FEEDS: tuple[Feed, ...] = get_args(Feed)
 
-Cause = Literal["not_json", "invalid", "too_large", "too_deep"]
+Cause = Literal["not_json", "invalid", "too_large", "too_deep", "inference_failed", "answer_too_large"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 
 _Timestamp = int | float | Annotated[datetime, Meta(tz=True)] | None
@@ -77,6 +77,8 @@ class Utterance(Struct, frozen=True, gc=False):
     confidence: float | None = None
     alternatives: tuple[Alternative, ...] | None = None
     speech: Speech | None = None
+    size: int = 0  # In bytes, as sent.
+    record: Any = None  # What it was read from, in case it becomes a dead letter after all.
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -101,7 +103,9 @@ screen_events = msgspec.json.Decoder(ScreenEvent)
 prompt_events = msgspec.json.Decoder(PromptEvent)
 
 
-def decode_utterance(value: bytes | None, offset: int, record_time: int) -> Utterance | None:
+def decode_utterance(
+    value: bytes | None, offset: int, record_time: int, record: object = None
+) -> Utterance | None:
     """None for a partial result, which is skipped."""
     if value is None:
         raise BadRecord("not_json", "the record has no value")
@@ -122,6 +126,8 @@ def decode_utterance(value: bytes | None, offset: int, record_time: int) -> Utte
         event.confidence,
         event.alternatives,
         event.speech,
+        len(value),
+        record,
     )
 
 

@@ -9,7 +9,7 @@ A partition's utterances leave in the order that they came. Times passed in are 
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from stream.core.progress import MARGIN_MS, UNKNOWN_DEMAND, Demand, Mark, Part, 
 
 OUTAGE_TIMEOUT = 2.0  # The wait for a Redis that is down or being refilled.
 _OVERDUE_MS = 60_000  # Nobody is still waiting for an answer this late, so it may as well be right.
-_SLICE = 1024
+LEAST_WEIGHT = 256  # An utterance weighs its bytes, or this. Weight stands for both memory and work.
+_SLICE_WEIGHT = 1024 * LEAST_WEIGHT
 _LONGEST_TICK = 1.0  # A longer gap is this process being paused, which is no fault of the feeds.
 _UNFENCED: Part = "screens", -1  # Stands for the broker among the things that a slice can wait for.
 _NOTHING = -FOREVER
@@ -31,18 +32,22 @@ class Slice:
 
     partition: int
     utterances: Sequence[Utterance]
+    start: int  # The offset after the slice before it.
     next_offset: int  # What may be committed once they are answered.
     arrived: float
     demand: Demand
     fence: Mapping[Part, int] | None
-    is_overdue: bool = False
+    weight: int = 0
 
 
 class Passed(NamedTuple):
     slice: Slice
-    covered_until: Mapping[
-        Feed, int
-    ]  # An utterance with a later record time may lack some, and must use none.
+    # An utterance with a later record time may lack some of that feed, and must use none.
+    covered_until: Mapping[Feed, int]
+
+    @property
+    def has_timed_out(self) -> bool:
+        return _NOTHING in self.covered_until.values()
 
 
 @dataclass(slots=True)
@@ -57,6 +62,7 @@ class _Lane:
         self.waiting: deque[Slice] = deque()
         self.uncommitted: deque[tuple[int, int]] = deque()  # A next offset, and its slice's `since`.
         self.last = UNKNOWN_DEMAND
+        self.is_overdue = False  # Even its newest utterances.
 
 
 class Gate:
@@ -69,27 +75,27 @@ class Gate:
         self._last_tick, self._last_progress = 0.0, Progress()
 
     def hold(
-        self, partition: int, utterances: Sequence[Utterance], next_offset: int, now: float, epoch_ms: int
+        self, partition: int, utterances: Sequence[Utterance], offsets: range, now: float, epoch_ms: int
     ) -> None:
-        lane = self._lanes[partition]
+        lane, after = self._lanes[partition], offsets.start
         if not utterances:
-            lane.waiting.append(Slice(partition, (), next_offset, now, lane.last, fence={}))
-        for start in range(0, len(utterances), _SLICE):
-            part, end = utterances[start : start + _SLICE], start + _SLICE
+            lane.waiting.append(Slice(partition, (), offsets.start, offsets.stop, now, lane.last, fence={}))
+        for start, end, weight in _cuts(utterances):
+            part = utterances[start:end]
             since = without_outliers({u.device_id: u.timestamp for u in reversed(part)})[0]
             until = without_outliers({u.device_id: u.record_time for u in part})[-1]
-            lane.last = Demand(since, until)
-            after = utterances[end].offset if end < len(utterances) else next_offset
-            lane.waiting.append(
-                Slice(partition, part, after, now, lane.last, None, until < epoch_ms - _OVERDUE_MS)
-            )
+            lane.last, lane.is_overdue = Demand(since, until), until < epoch_ms - _OVERDUE_MS
+            before, after = after, utterances[end].offset if end < len(utterances) else offsets.stop
+            lane.waiting.append(Slice(partition, part, before, after, now, lane.last, None, weight))
             lane.uncommitted.append((after, since))
 
     def held(self) -> dict[int, int]:
-        """How many utterances wait in each partition that has a slice waiting."""
-        return {
-            p: sum(len(s.utterances) for s in lane.waiting) for p, lane in self._lanes.items() if lane.waiting
-        }
+        """The weight that waits in each partition that has a slice waiting."""
+        return {p: sum(s.weight for s in lane.waiting) for p, lane in self._lanes.items() if lane.waiting}
+
+    def is_overdue(self, held: Slice) -> bool:
+        """Whether it is in a backlog so old that nobody is waiting for its answers or those behind it."""
+        return self._lanes[held.partition].is_overdue
 
     def wanting_fence(self, now: float) -> list[Slice]:
         slices = (held for lane in self._lanes.values() for held in lane.waiting)
@@ -125,7 +131,7 @@ class Gate:
                 if not all(self._has_timed_out(held, source, progress) for source in awaited):
                     break
                 passed.append(Passed(held, covered_until))
-        return passed
+        return sorted(passed, key=lambda each: each.slice.arrived)
 
     def release(self, passed: Iterable[Passed]) -> None:
         for held, _ in passed:
@@ -151,10 +157,22 @@ class Gate:
 
     def _has_timed_out(self, held: Slice, source: Part, progress: Progress) -> bool:
         stall, mark = self._stalls[source], progress.marks.get(source)
-        if mark and held.is_overdue:
+        if mark and self.is_overdue(held):
             return stall.still >= self._timeout
         outage = mark.rebuilding if mark else not progress.marks
         return stall.seconds >= (min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout)
+
+
+def _cuts(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int, int]]:
+    """Each slice's start, end and weight."""
+    start = weight = 0
+    for end, utterance in enumerate(utterances, 1):
+        weight += utterance.size if utterance.size > LEAST_WEIGHT else LEAST_WEIGHT
+        if weight >= _SLICE_WEIGHT:
+            yield start, end, weight
+            start, weight = end, 0
+    if weight:
+        yield start, len(utterances), weight
 
 
 def _awaited(held: Slice, progress: Progress) -> tuple[dict[Part, int], dict[Feed, int]]:

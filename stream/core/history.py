@@ -2,9 +2,10 @@
 
 The event as of a time is the latest whose timestamp is at or before it; the later offset wins a tie.
 
-An entry is bytes that sort the same here and in Redis: the timestamp and the offset plus one, each
-8 bytes big-endian, then the event as sent. A history that has lost its beginning opens with an origin:
-16 zero bytes, then the time before which nothing can be said.
+An entry is bytes that sort the same here and in Redis. Big-endian, they are the timestamp in 8, the partition
+plus one in 2 (zero if it is not known), the offset plus one in 6, and then the event as sent. A history that
+has lost its beginning opens with an origin: 16 zero bytes, then the time before which nothing can be said.
+A tombstone's origin goes on with the tombstone's offset plus one, in 6 bytes, and its mark's `reading`.
 """
 
 import struct
@@ -17,13 +18,20 @@ FOREVER = 1 << 62
 
 _HEAD = struct.Struct(">QQ")
 _ORIGIN = bytes(_HEAD.size)
+_OFFSET_BITS = 48
 _SLACK = 8  # Entries that a local copy gains before it is cut back.
 _ENTRY_OVERHEAD = 48  # Bytes of memory beside the contents.
 _DEVICE_OVERHEAD = 300
 
 
-def entry(timestamp: int, offset: int, event: bytes) -> bytes:
-    return _HEAD.pack(timestamp, offset + 1) + event
+def entry(timestamp: int, offset: int, event: bytes, partition: int = -1) -> bytes:
+    return _HEAD.pack(timestamp, (partition + 1 << _OFFSET_BITS) + offset + 1) + event
+
+
+def source(entry: bytes) -> tuple[int, int]:
+    """The partition and the offset. Both are -1 where they are not known, as for an origin."""
+    partition, offset = divmod(_HEAD.unpack_from(entry)[1], 1 << _OFFSET_BITS)
+    return partition - 1, offset - 1
 
 
 def contents(entry: bytes) -> bytes:
@@ -37,6 +45,10 @@ def is_event(entry: bytes) -> bool:
 
 def origin(unknown_before: int) -> bytes:
     return _ORIGIN + unknown_before.to_bytes(8)
+
+
+def tombstone(timestamp: int, offset: int, reading: str) -> bytes:
+    return origin(timestamp) + (offset + 1).to_bytes(_OFFSET_BITS // 8) + reading.encode()
 
 
 def bound_after(timestamp: int) -> bytes:
@@ -92,8 +104,9 @@ class History:
     def add(self, new: bytes) -> int:
         entries = self.entries
         place = bisect_left(entries, new)
-        # Between TRIMMED and the next entry, events are missing: a late one there might not be the latest.
-        if self.start <= entry_time(new) < self.end and not (place == 1 and entries[0] == TRIMMED):
+        if place == 1 and entries[0] == TRIMMED:
+            self.end = 0  # Redis says whether it counts, among events that are missing.
+        elif self.start <= entry_time(new) < self.end:
             entries.insert(place, new)
         return len(new) + _ENTRY_OVERHEAD
 

@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from models.schema import Act, Alternative, Item, Prompt, Speech, Turn
 from stream.core.events import ScreenEvent, Utterance, prompt_events, screen_events
-from stream.core.history import History, contents, entry_time, is_event
+from stream.core.history import FOREVER, History, contents, entry_time, is_event
+from stream.core.holes import Holes
 
 Status = Literal["joined", "blank", "none", "stale", "degraded"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -37,6 +38,7 @@ class Joined(Struct, frozen=True, gc=False):
     text: str
     context: Context
     screen: Sequence[Item] = ()
+    shown_at: int = FOREVER  # Where time chose the screen: a later one, up to the utterance, would have won.
     prompt: Prompt | None = None
     earlier: Sequence[Turn] = ()
 
@@ -63,8 +65,8 @@ class Lookup(Protocol[Found]):
 class ScreenLookup:
     """For one batch of utterances. A screen that several of them share is decoded once."""
 
-    def __init__(self, max_age_ms: int) -> None:
-        self._max_age_ms = max_age_ms
+    def __init__(self, max_age_ms: int, holes: Holes | None = None) -> None:
+        self._max_age_ms, self._holes = max_age_ms, holes
         self._decoded: dict[bytes, ScreenEvent] = {}
 
     def find(self, utterance: Utterance, history: History, widest: bool) -> Joined | None:
@@ -72,9 +74,11 @@ class ScreenLookup:
             return None
         if utterance.screen_id is None:
             shown = history.latest(place, utterance.timestamp)
-            return (
-                _without_screen(utterance, shown) if isinstance(shown, str) else self._with(utterance, shown)
-            )
+            if shown == "degraded" or (self._holes and self._holes.may_hide(utterance, history, place)):
+                return self.in_doubt(utterance)
+            if shown == "none":
+                return Joined(utterance, utterance.text, Context("none", None), shown_at=-1)
+            return self._with(utterance, shown)
         # A name may be used again: take its last showing before speech, or else its first after.
         nearby = history.entries[max(0, place - NAMED_REACH) : place][::-1]
         if widest:
@@ -85,24 +89,22 @@ class ScreenLookup:
         return self.in_doubt(utterance) if widest else None
 
     def in_doubt(self, utterance: Utterance) -> Joined:
-        return _without_screen(utterance, "degraded")
+        return Joined(utterance, utterance.text, Context("degraded", None))
 
     def _with(self, utterance: Utterance, shown: bytes) -> Joined:
-        if utterance.timestamp - entry_time(shown) > self._max_age_ms:
-            return _without_screen(utterance, "stale")
+        time = entry_time(shown)
+        shown_at = FOREVER if utterance.screen_id else time
+        if utterance.timestamp - time > self._max_age_ms:
+            return Joined(utterance, utterance.text, Context("stale", None), shown_at=shown_at)
         screen = self._screen(shown)
         context = Context("joined" if screen.items else "blank", screen.screen_id)
-        return Joined(utterance, utterance.text, context, screen.items)
+        return Joined(utterance, utterance.text, context, screen.items, shown_at)
 
     def _screen(self, shown: bytes) -> ScreenEvent:
         screen = self._decoded.get(shown)
         if screen is None:
             screen = self._decoded[shown] = screen_events.decode(contents(shown))
         return screen
-
-
-def _without_screen(utterance: Utterance, status: Status) -> Joined:
-    return Joined(utterance, utterance.text, Context(status, None))
 
 
 class Asked(Struct, frozen=True, gc=False):
@@ -126,9 +128,14 @@ def _shared(acts: tuple[Act, ...] | None) -> tuple[Act, ...] | None:
 class PromptLookup:
     """Whether this is the utterance that the prompt serves is for `dialogue` to say."""
 
+    def __init__(self, holes: Holes | None = None) -> None:
+        self._holes = holes
+
     def find(self, utterance: Utterance, history: History, widest: bool) -> Asked | None:
         if (place := history.place(utterance.timestamp)) is None:
             return None
+        if self._holes and self._holes.may_hide(utterance, history, place):
+            return MAYBE_ASKED
         said = history.latest(place, utterance.timestamp)
         if said == "none":
             return NOT_ASKED

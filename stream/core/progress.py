@@ -24,12 +24,16 @@ _FEWEST_DEVICES = 3  # With fewer, nothing shows which one has the wrong time.
 Part = tuple[Feed, int]  # A partition of the screens or the prompts.
 
 
-class Mark(Struct, frozen=True):
+class Mark(Struct, frozen=True, omit_defaults=True):
     """Of a `Part`."""
 
     offset: int  # Every record before this is in Redis.
     clock: int | None = None  # The record time at `offset`, only in a long backlog.
     rebuilding: bool = False  # Redis lost records that it had, and they are being read again.
+    reading: str = ""  # Names one pass through the partition. Offsets compare only within one.
+    deleted_before: int = 0  # Kafka deleted records before this offset, and they were never read.
+    compacted_before: int = 0  # Likewise, but only records that a later one of their device replaced.
+    unread_until: int = 0  # The record time of the first record after some that were never read.
 
 
 class Demand(Struct, frozen=True):
@@ -45,6 +49,7 @@ UNKNOWN_DEMAND = Demand(since=0)
 class Progress(Struct, frozen=True):
     marks: Mapping[Part, Mark] = {}
     demands: Mapping[int, Demand] = {}
+    evicted_at: int = 0  # When Redis was last found to have evicted keys, in epoch milliseconds.
 
     def needed_since(self, utterance_partitions: Iterable[int]) -> int:
         return min((self.demands.get(p, UNKNOWN_DEMAND).since for p in utterance_partitions), default=0)

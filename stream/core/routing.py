@@ -37,7 +37,7 @@ def parse_routes(toml: str) -> dict[str, Route]:
     return routes
 
 
-class IntentEvent(Struct, frozen=True, gc=False):
+class IntentEvent(Struct, frozen=True, gc=False, omit_defaults=True):
     utterance_id: str
     device_id: str
     timestamp: int
@@ -49,9 +49,10 @@ class IntentEvent(Struct, frozen=True, gc=False):
     context: Context
     route: str
     model: str
+    late: bool = False
 
 
-class SlotEvent(Struct, frozen=True, gc=False):
+class SlotEvent(Struct, frozen=True, gc=False, omit_defaults=True):
     utterance_id: str
     device_id: str
     timestamp: int
@@ -63,6 +64,7 @@ class SlotEvent(Struct, frozen=True, gc=False):
     confidence: float
     route: str
     model: str
+    late: bool = False
 
 
 class Router:

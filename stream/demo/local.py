@@ -48,20 +48,15 @@ class Worker:
     """`faust -A stream.app worker`, as a child process."""
 
     def __init__(
-        self, environment: Mapping[str, str], log: Path, *options: str, python: str = sys.executable
+        self,
+        environment: Mapping[str, str],
+        log: Path,
+        *options: str,
+        python: str = sys.executable,
+        app: str = "stream.app",
     ) -> None:
         self.port, self.log = free_port(), log
-        command = [
-            python,
-            "-m",
-            "faust",
-            "-A",
-            "stream.app",
-            "worker",
-            "--web-port",
-            str(self.port),
-            *options,
-        ]
+        command = [python, "-m", "faust", "-A", app, "worker", "--web-port", str(self.port), *options]
         with log.open("ab") as output:
             self.process = subprocess.Popen(
                 command, env={**os.environ, **environment}, stdout=output, stderr=output, cwd=log.parent

@@ -1,32 +1,79 @@
 """Refused records, and Kafka Connect's headers that say why."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import NamedTuple, Self
 
 from aiokafka import ConsumerRecord
 
 from stream.core.events import Cause
+from stream.worker.outbox import Message
 
-_PREFIX = "__connect.errors."
+_ERRORS = "__connect.errors."
+_TIMESTAMP = "deixis.timestamp"  # The refused record's own.
+_OMITTED = "deixis.value.omitted"
+_STAGES = {"inference_failed": "TRANSFORMATION", "answer_too_large": "KAFKA_PRODUCE"}
 
 
 class DeadLetter(NamedTuple):
     record: ConsumerRecord
     cause: Cause
     message: str
+    is_whole: bool = True  # Otherwise it only points to the record.
 
-    def headers(self) -> list[tuple[str, bytes]]:
-        """The record's own, then ours."""
-        own = [header for header in self.record.headers if not header[0].startswith(_PREFIX)]
-        return own + self.error_headers()
+    def size(self) -> int:
+        return len(self.record.value or b"") + len(self.record.key or b"")
 
-    def error_headers(self) -> list[tuple[str, bytes]]:
-        ours = {
-            "topic": self.record.topic,
-            "partition": self.record.partition,
-            "offset": self.record.offset,
+    def packed(self, now: int) -> Message:
+        record = self.record
+        why = {
+            "topic": record.topic,
+            "partition": record.partition,
+            "offset": record.offset,
             "connector.name": "deixis",
-            "stage": "VALUE_CONVERTER",
+            "stage": _STAGES.get(self.cause, "VALUE_CONVERTER"),
             "exception.class.name": self.cause,
             "exception.message": self.message,
         }
-        return [(_PREFIX + name, str(value).encode()) for name, value in ours.items()]
+        ours = [(_ERRORS + name, str(value).encode()) for name, value in why.items()]
+        ours.append((_TIMESTAMP, b"%d" % record.timestamp))
+        if not self.is_whole:
+            return None, b"", [*ours, (_OMITTED, b"true")], now
+        return record.key, record.value, [*_own_headers(record), *ours], now
+
+
+class Received(NamedTuple):
+    """A record of the dead-letter topic, which anyone may have written."""
+
+    original: ConsumerRecord
+    cause: str
+    message: str
+    is_whole: bool
+    refused_at: int
+
+    @classmethod
+    def of(cls, letter: ConsumerRecord) -> Self:
+        headers = {name: (value or b"").decode(errors="replace") for name, value in letter.headers}
+
+        def number(name: str, otherwise: int) -> int:
+            text = headers.get(name, "")
+            return int(text) if text.isdecimal() and len(text) < 19 else otherwise
+
+        original = dataclasses.replace(
+            letter,
+            topic=headers.get(_ERRORS + "topic", ""),
+            partition=number(_ERRORS + "partition", letter.partition),
+            offset=number(_ERRORS + "offset", letter.offset),
+            timestamp=number(_TIMESTAMP, 0),
+            headers=_own_headers(letter),
+        )
+        cause, message = (headers.get(f"{_ERRORS}exception.{name}", "") for name in ("class.name", "message"))
+        return cls(original, cause or "unknown", message, _OMITTED not in headers, letter.timestamp)
+
+
+def _own_headers(record: ConsumerRecord) -> list[tuple[str, bytes | None]]:
+    """Those that its producer gave it."""
+    return [
+        (name, value)
+        for name, value in record.headers
+        if not name.startswith((_ERRORS, _TIMESTAMP, _OMITTED))
+    ]

@@ -6,6 +6,9 @@ delivery, and makes four tasks a record. `source` and `sink` use aiokafka direct
 """
 
 import logging
+import os
+import threading
+from signal import Signals
 from typing import Any
 
 import faust
@@ -15,6 +18,32 @@ from faust.types import AgentT
 from models.errors import UserError
 from stream.settings import Settings
 from stream.worker.pipeline import Pipeline
+
+_STOP_WITHIN = 4.5  # Seconds.
+_REPEAT_AFTER = 5.0
+
+
+def _exit_soon() -> None:
+    """Faust's shutdown waits for every task and Python's for every thread, even one that hangs."""
+    timer = threading.Timer(_STOP_WITHIN, os._exit, [1])
+    timer.daemon = True
+    timer.start()
+
+
+class _Unrepeated(logging.Filter):
+    """While a broker is away, aiokafka logs the same few lines hundreds of times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._logged: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("aiokafka") and record.levelno >= logging.WARNING:
+            place = record.pathname, record.lineno
+            if abs(record.created - self._logged.get(place, 0)) < _REPEAT_AFTER:
+                return False
+            self._logged[place] = record.created
+        return True
 
 
 class _Worker(faust.Worker):
@@ -26,6 +55,8 @@ class _Worker(faust.Worker):
             logging.getLogger("deixis").setLevel(logging.INFO)
             for handler in logging.root.handlers:
                 handler.setLevel(logging.INFO)
+        for handler in logging.root.handlers:
+            handler.addFilter(_Unrepeated())
         # At DEBUG these log whole requests and replies, and so what people said.
         for name in ("aiokafka", "redis"):
             library = logging.getLogger(name)
@@ -36,6 +67,10 @@ class _Worker(faust.Worker):
             await super().start()
         except (UserError, OSError) as error:  # Such as a port in use. Faust would add tracebacks.
             raise SystemExit(f"deixis: {error}") from None
+
+    def _schedule_shutdown(self, signal: Signals) -> None:
+        _exit_soon()
+        super()._schedule_shutdown(signal)
 
 
 class _WithoutKafka(BootStrategy):
@@ -67,5 +102,11 @@ class App(faust.App):
 
     async def _on_agent_error(self, agent: AgentT[Any], exc: BaseException) -> None:
         """Stops the worker. Faust would restart the agent, without the batch that it held."""
+        await self.fail(exc)
+
+    async def fail(self, error: BaseException) -> None:
+        _exit_soon()
         self.pipeline.abandon()
-        await self.crash(exc)
+        if isinstance(error, UserError):
+            raise SystemExit(f"deixis: {error}") from None
+        await self.crash(error)

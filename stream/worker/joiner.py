@@ -3,33 +3,36 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from aiokafka import TopicPartition
 from redis.exceptions import RedisError
 
-from stream.core import dialogue, events
-from stream.core.copies import Copies
-from stream.core.events import FEEDS, BadRecord, Feed, Utterance
-from stream.core.gate import Gate, Passed, Slice
-from stream.core.history import History
-from stream.core.join import NAMED_REACH, NOT_ASKED, Found, Joined, Lookup, PromptLookup, ScreenLookup
+from stream.core import events
+from stream.core.events import BadRecord, Feed
+from stream.core.gate import LEAST_WEIGHT, OUTAGE_TIMEOUT, Gate, Passed, Slice
+from stream.core.join import Joined
+from stream.core.latecomers import RecentAnswers
 from stream.settings import Settings
+from stream.worker.assignment import Assignment, Fetch
+from stream.worker.board import News
 from stream.worker.dead_letters import DeadLetter
 from stream.worker.feed import ContextFeed
-from stream.worker.source import Assignment, Fetch, Offsets
-from stream.worker.store import HistoryStore, spans_of
+from stream.worker.finder import Finder
+from stream.worker.logs import Offsets
+from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
-from stream.worker.turn_log import TurnLog
 
 log = logging.getLogger("deixis.redis")
 
-BATCH = 2048  # Utterances. A batch takes what is ready, up to about this many, and never waits to fill.
-MOST_HELD = 50_000
-LOCAL_BYTES = 96 << 20  # For each feed.
-_USUAL_REACH = 8
+BATCH = 2048 * LEAST_WEIGHT  # A batch takes what is ready, up to about this weight, and never waits to fill.
+MOST_HELD = 50_000 * LEAST_WEIGHT
+_LONGEST_STEP = 1.0  # Other workers may be waiting for the screens in the next fetch.
+_SLOW_PATIENCE = 5.0  # How long an utterance waits for a Redis that is slow.
 _RETRY_REDIS = 0.5
+_QUICK_REPLY = 0.05
 
 
 class Batch(NamedTuple):
@@ -51,68 +54,79 @@ class Joiner:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`model_turns` is how many the model reads."""
-        self.assignment, self._topics, self._store, self._clock = assignment, topics, store, clock
-        self._max_age_ms = settings.screen_max_age_s * 1000
+        self.assignment, self._store, self._clock = assignment, store, clock
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
-        self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
-        self._local = {feed: Copies[History](LOCAL_BYTES, _USUAL_REACH) for feed in FEEDS}
-        dialogues = settings.dialogues(model_turns)
-        offsets = {number: assignment.committed[partition] for number, partition in self._partitions.items()}
-        self._turns, self._reads_turns = TurnLog(dialogues, store, offsets), dialogues.most_earlier > 0
-        self._feed = ContextFeed(assignment, topics, store, self._local, self._turns.local)
         self._positions = dict(assignment.committed)
+        self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
+        self._refused = {
+            number: deque[DeadLetter]() for number in self._partitions
+        }  # Held with their slices.
+        self._finder = finder = Finder(assignment, self._partitions, settings, store, model_turns)
+        self._feed = ContextFeed(
+            assignment, topics, store, finder.local, finder.lifetime_ms, self._count_late
+        )
+        self._answered = RecentAnswers()
+        self._probe: asyncio.Task[bool] | None = None
         self._next_attach = 0.0
+        self._failing_since: float | None = None  # Of the lookups.
         self.redis_is_up = True
+        self.too_late = Counter[Feed]()  # For the caller to take.
 
     @property
     def is_holding(self) -> bool:
         """Whether it needs another step soon, even if nothing more is fetched."""
         return bool(self._gate.held())
 
-    @property
-    def _needs_turns(self) -> bool:
-        return self._reads_turns or self._feed.has_prompts
-
     async def step(self, fetch: Fetch) -> AsyncIterator[Batch]:
-        refused = self._hold_utterances(fetch)
-        _, refused_context = await asyncio.gather(self._fence(), self._store_context(fetch))
+        self._hold_utterances(fetch)
+        _, refused = await asyncio.gather(self._fence(), self._store_context(fetch))
         handled = {p: offset for p, offset in self._feed.handled.items() if offset != self._positions[p]}
         self._positions.update(handled)
-        # Dead letters go in the first batch, ahead of any offset that is past them.
-        pending = Batch(self.assignment, (), (), refused + refused_context, handled)
+        deadline = self._clock() + _LONGEST_STEP
         for passed in _in_batches(self._gate.passing(self._feed.progress, self._clock())):
-            slices = [held for held, _ in passed]
-            if self._needs_turns and not self._feed.is_attached and not any(s.utterances for s in slices):
-                break  # Nobody waits for these, and passing them unrecorded would look like lost turns.
-            try:
-                requests = await self._join(passed, fetch.time)
-            except (RedisError, OSError) as error:
-                self._lose_redis(error)
+            if (requests := await self._find(passed, fetch.time)) is None:
                 break
             self._gate.release(passed)
-            self._turns.advance(slices)
-            offsets = {**pending.offsets, **{self._partitions[s.partition]: s.next_offset for s in slices}}
-            yield Batch(self.assignment, slices, requests, pending.dead_letters, offsets)
-            pending = Batch(self.assignment, (), (), (), {})
-        if pending.dead_letters or pending.offsets:
-            yield pending
+            self._answered.note(requests)
+            slices = [held for held, _ in passed]
+            offsets = handled | {self._partitions[held.partition]: held.next_offset for held in slices}
+            yield Batch(self.assignment, slices, requests, refused + self._refused_in(slices), offsets)
+            refused, handled = [], {}
+            if self._clock() > deadline:
+                break
+        if refused or handled:
+            yield Batch(self.assignment, (), (), refused, handled)
         self.assignment.pause_only(self._feed.paused() | self._overfull())
 
-    def _hold_utterances(self, fetch: Fetch) -> list[DeadLetter]:
-        refused = []
+    def _hold_utterances(self, fetch: Fetch) -> None:
         for number, partition in self._partitions.items():
-            if fetch.positions[partition] == self._positions[partition]:
+            span = range(self._positions[partition], fetch.positions[partition])
+            if not span:
                 continue
             utterances = []
             for record in fetch.records.get(partition, ()):
                 try:
-                    if utterance := events.decode_utterance(record.value, record.offset, record.timestamp):
-                        utterances.append(utterance)
+                    if said := events.decode_utterance(record.value, record.offset, record.timestamp, record):
+                        utterances.append(said)
                 except BadRecord as error:
-                    refused.append(DeadLetter(record, error.cause, str(error)))
-            self._positions[partition] = fetch.positions[partition]
-            self._gate.hold(number, utterances, fetch.positions[partition], self._clock(), fetch.time)
-        return refused
+                    self._refused[number].append(DeadLetter(record, error.cause, str(error)))
+            self._positions[partition] = span.stop
+            self._gate.hold(number, utterances, span, self._clock(), fetch.time)
+
+    def _refused_in(self, slices: Sequence[Slice]) -> list[DeadLetter]:
+        letters = []
+        for held in slices:
+            waiting = self._refused[held.partition]
+            while waiting and waiting[0].record.offset < held.next_offset:
+                letters.append(waiting.popleft())
+        return letters
+
+    def _overfull(self) -> set[TopicPartition]:
+        held = self._gate.held()
+        refused = sum(
+            LEAST_WEIGHT + letter.size() for letters in self._refused.values() for letter in letters
+        )
+        return {self._partitions[n] for n in held} if sum(held.values()) + refused > MOST_HELD else set()
 
     async def _fence(self) -> None:
         slices = self._gate.wanting_fence(self._clock())
@@ -135,12 +149,20 @@ class Joiner:
                     log.info("Redis answers again")
                 self.redis_is_up = True
                 return refused
-            if self._clock() >= self._next_attach:
-                await self._feed.attach()
-                self._turns.attached_at = fetch.time
+            if self._clock() >= self._next_attach and await self._redis_responds():
+                await self._feed.attach(fetch.time)
         except (RedisError, OSError) as error:
             self._lose_redis(error)
         return []
+
+    async def _redis_responds(self) -> bool:
+        """Asked in the background, so that answers go on while it hangs."""
+        probe = self._probe or asyncio.create_task(self._store.responds())
+        await asyncio.wait([probe], timeout=0 if self._probe else _QUICK_REPLY)
+        self._probe = None if probe.done() else probe
+        if probe.done() and not probe.result():
+            raise RedisError("no reply")
+        return probe.done()
 
     def _lose_redis(self, error: Exception) -> None:
         if self.redis_is_up:
@@ -150,59 +172,40 @@ class Joiner:
         self.redis_is_up = False
         self._feed.detach()
 
-    async def _join(self, passed: Sequence[Passed], now: int) -> list[Joined]:
-        requests = await self._as_of("screens", ScreenLookup(self._max_age_ms), passed)
-        if not self._feed.is_attached:
-            return list(map(dialogue.in_doubt, requests)) if self._needs_turns else requests
-        if not self._needs_turns:
-            await self._turns.excuse()
-            return requests
-        asked = [NOT_ASKED] * len(requests)
-        if self._feed.has_prompts:
-            asked = await self._as_of("prompts", PromptLookup(), passed)
-        needed_since = self._feed.progress.needed_since(self._partitions)
-        await self._turns.join([held for held, _ in passed], requests, asked, needed_since, now)
-        return requests
+    async def _find(self, passed: Sequence[Passed], now: int) -> list[Joined] | None:
+        """None if they are to be tried again."""
+        oldest = passed[0].slice
+        is_kept_waiting = self._clock() - oldest.arrived > _SLOW_PATIENCE and not self._gate.is_overdue(
+            oldest
+        )
+        if self._feed.is_attached and not (is_kept_waiting and self._store.board.is_slow):
+            try:
+                requests = await self._finder.find(passed, self._feed.has_prompts, now)
+            except (RedisError, OSError) as error:
+                self._lose_redis(error)
+                if self._failing_since is None:
+                    self._failing_since = self._clock()
+                if self._clock() - self._failing_since < OUTAGE_TIMEOUT:
+                    return None
+            else:
+                self._failing_since = None
+                return requests
+        return self._finder.in_doubt(passed, self._feed.has_prompts)
 
-    async def _as_of(self, feed: Feed, lookup: Lookup[Found], passed: Sequence[Passed]) -> list[Found]:
-        """From the local copies where they settle it, then from more and more of the history in Redis."""
-        local = self._local[feed]
-        results: list[Found] = []
-        unsettled: dict[int, Utterance] = {}
-        for held, covered in passed:
-            covered_until = covered[feed]
-            for utterance in held.utterances:
-                found = None
-                if utterance.record_time <= covered_until:
-                    history = local.get(utterance.device_id)
-                    if not (history and (found := lookup.find(utterance, history, widest=False))):
-                        unsettled[len(results)] = utterance
-                results.append(found or lookup.in_doubt(utterance))
-        for reach in (_USUAL_REACH, NAMED_REACH):
-            if not unsettled:
-                break
-            histories = await self._store.read(feed, spans_of(unsettled.values()), reach)
-            for index, utterance in list(unsettled.items()):
-                if found := lookup.find(utterance, histories[utterance.device_id], reach == NAMED_REACH):
-                    results[index] = found
-                    del unsettled[index]
-            for device, history in histories.items():
-                local.put(device, history)
-        return results
-
-    def _overfull(self) -> set[TopicPartition]:
-        held = self._gate.held()
-        return {self._partitions[number] for number in held} if sum(held.values()) > MOST_HELD else set()
+    def _count_late(self, news: Iterable[News]) -> None:
+        for kind, device, timestamp in news:
+            if kind != "turns" and self._answered.would_have_used(kind, device, timestamp):
+                self.too_late[kind] += 1
 
 
 def _in_batches(passed: Sequence[Passed]) -> Iterator[list[Passed]]:
     batch: list[Passed] = []
-    size = 0
+    weight = 0
     for part in passed:
         batch.append(part)
-        size += len(part.slice.utterances)
-        if size >= BATCH:
+        weight += part.slice.weight
+        if weight >= BATCH:
             yield batch
-            batch, size = [], 0
+            batch, weight = [], 0
     if batch:
         yield batch

@@ -12,13 +12,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disa
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from stream.core.events import CAUSES
+from stream.core.events import CAUSES, FEEDS, Feed
 from stream.core.join import STATUSES
 from stream.core.routing import IntentEvent
 from stream.worker.joiner import Batch
 from stream.worker.topics import Topics
 
-_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 600.0)
+_SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 600.0)
 _DIALOGUE_FIELDS = {"prompt": "prompt_timestamp", "turns": "earlier_turns", "degraded": "dialogue"}
 
 
@@ -59,6 +59,23 @@ class Metrics:
             ["topic", "cause"],
             registry=registry,
         )
+        self.skipped = Counter(
+            "deixis_skipped_records",
+            "Records that Kafka removed before they were read.",
+            ["topic", "cause"],
+            registry=registry,
+        )
+        self._too_late = {
+            feed: Counter(
+                f"deixis_late_{feed}",
+                f"{feed.title()} that arrived after an answer which would have used them.",
+                registry=registry,
+            )
+            for feed in FEEDS
+        }
+        self.rebalances = Counter(
+            "deixis_rebalances", "Times that partitions were assigned.", registry=registry
+        )
         self._latency = _BulkHistogram(
             "deixis_latency_seconds", "From fetching an utterance to Kafka confirming its answer.", registry
         )
@@ -82,7 +99,7 @@ class Metrics:
             ["topic", "partition"],
             registry=registry,
         )
-        self.redis_up = Gauge(
+        self._redis_up = Gauge(
             "deixis_redis_up", "0 while context cannot be stored or read.", registry=registry
         )
         self._model = Gauge(
@@ -94,6 +111,8 @@ class Metrics:
             self._dialogues.labels(kind)
         for topic, cause in itertools.product(topics.inputs, CAUSES):
             self._dead_letters.labels(topic, cause)
+        for topic, removal in itertools.product(topics.inputs, ("deleted", "compacted")):
+            self.skipped.labels(topic, removal)
 
     def delivered(self, batch: Batch, events: Sequence[IntentEvent], now: float, wall_time: float) -> None:
         _count(self._dead_letters, [(letter.record.topic, letter.cause) for letter in batch.dead_letters])
@@ -107,7 +126,15 @@ class Metrics:
             self._latency.observe(now - arrivals)
             self._age.observe(wall_time - np.array([r.utterance.record_time for r in batch.requests]) / 1000)
 
-    def set_state(self, lag: Mapping[TopicPartition, int], model: str, device: str) -> None:
+    def take_too_late(self, counts: collections.Counter[Feed]) -> None:
+        while counts:
+            feed, count = counts.popitem()
+            self._too_late[feed].inc(count)
+
+    def set_state(
+        self, lag: Mapping[TopicPartition, int], model: str, device: str, redis_is_up: bool
+    ) -> None:
+        self._redis_up.set(redis_is_up)
         self._lag.clear()
         for partition, records in lag.items():
             self._lag.labels(*partition).set(records)

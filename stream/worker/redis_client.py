@@ -42,14 +42,25 @@ async def require_redis(settings: Settings) -> None:
             with suppress(RedisError):  # Not every server or user allows INFO.
                 memory = await redis.info("memory")
                 if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
-                    log.warning(
-                        "Redis may evict histories unnoticed when full: set maxmemory-policy noeviction"
-                    )
+                    log.warning("Redis may evict histories when full: set maxmemory-policy noeviction")
     except (RedisError, OSError, ValueError, TypeError) as error:
         where = settings.redis_address()
         raise UserError(
             f"cannot use Redis at {where} ({type(error).__name__}): check DEIXIS_REDIS_URL"
         ) from None
+
+
+async def responds(redis: Redis) -> bool:
+    try:
+        return bool(await run_all(redis, [("PING",)]))
+    except (RedisError, OSError):
+        return False
+
+
+async def load_scripts(redis: Redis, scripts: Sequence[str], **constants: object) -> dict[str, Command]:
+    """How to call each."""
+    hashes = await run_all(redis, [("SCRIPT", "LOAD", script % constants) for script in scripts])
+    return {script: ("EVALSHA", name) for script, name in zip(scripts, hashes, strict=True)}
 
 
 async def run_all(redis: Redis, commands: Sequence[Command]) -> list[Any]:
@@ -61,9 +72,10 @@ async def run_all(redis: Redis, commands: Sequence[Command]) -> list[Any]:
     replies: list[Any] = []
     connection = await redis.connection_pool.get_connection()  # type: ignore[no-untyped-call]
     try:
-        for start in range(0, len(commands), _TOGETHER):
-            part = commands[start : start + _TOGETHER]
+        parts = [commands[start : start + _TOGETHER] for start in range(0, len(commands), _TOGETHER)]
+        for part in parts:
             await connection.send_packed_command(b"".join(map(_pack, part)))
+        for part in parts:
             async with asyncio.timeout(_TIMEOUT):
                 replies += [await connection.read_response(timeout=math.inf) for _ in part]
     except BaseException:

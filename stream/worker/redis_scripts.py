@@ -1,35 +1,65 @@
-"""The Lua that `store` runs in Redis. It fills in each `%(name)` when it loads them."""
+"""The Lua that runs in Redis. Each `%(name)` is filled in when a script is loaded."""
 
-# ARGV: the time to live; a bound before which only the last few entries are needed; one before which all have
-# expired, or ''; then the entries.
-ADD = """
-local key, trimmed = KEYS[1], '%(trimmed)s'
-if ARGV[3] ~= '' and redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[3]) > 0 then
+_NUMBER = """
+local function number(bytes, first, last)
+    local value = 0
+    for i = first, last do value = value * 256 + string.byte(bytes, i) end
+    return value
+end
+"""
+
+# ARGV: a bound before which only the last few entries are needed; one after which they are from the future;
+# the `reading` that the entries are from, or '' for turns; for turns, a bound before which all have expired;
+# then the entries.
+ADD = (
+    _NUMBER
+    + """
+local key, trimmed, future, reading = KEYS[1], '%(trimmed)s', ARGV[2], ARGV[3]
+if ARGV[4] ~= '' and redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[4]) > 0 then
     redis.call('ZREM', key, trimmed)
 end
-local size = redis.call('ZCARD', key)
-local first = size >= %(kept)d and redis.call('ZRANGE', key, 0, 1)
-for i = 4, #ARGV do size = size + redis.call('ZADD', key, '0', ARGV[i]) end
-redis.call('EXPIRE', key, ARGV[1])
-if first and first[1] == trimmed then
-    size = size - redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. first[2])
+local origin = redis.call('ZRANGEBYLEX', key, '-', '[' .. trimmed)[1]
+local first_kept = origin == trimmed and redis.call('ZRANGE', key, 1, 1)[1]
+-- A tombstone also deletes what precedes it but comes late, from a worker that was replaced.
+local tombstone = origin and origin ~= trimmed and origin
+local forgotten = tombstone and reading ~= '' and tombstone:sub(31) == reading and number(tombstone, 25, 30)
+for i = 5, #ARGV do
+    if not forgotten or number(ARGV[i], 11, 16) > forgotten then redis.call('ZADD', key, '0', ARGV[i]) end
 end
+if tombstone and reading == '' then
+    redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. tombstone:sub(17, 24))
+end
+redis.call('EXPIRE', key, '%(ttl)d')
+-- Among trimmed entries, a late one might not be the latest. But a clock that ran ahead may be put right.
+if first_kept then
+    local since = number(first_kept, 1, 8) > number(future, 1, 8) and future or trimmed
+    redis.call('ZREMRANGEBYLEX', key, '(' .. since, '(' .. first_kept)
+end
+local size = redis.call('ZCARD', key)
 if size > %(kept)d then
-    local unneeded = redis.call('ZLEXCOUNT', key, '-', '(' .. ARGV[2]) - %(lead)d
-    local surplus = math.max(math.min(size - %(kept)d, unneeded), size - %(most)d)
+    local most = math.max(%(kept)d, math.min(%(most)d, math.floor(%(most_bytes)d / #ARGV[#ARGV])))
+    local unneeded = redis.call('ZLEXCOUNT', key, '-', '(' .. ARGV[1]) - %(lead)d
+    local surplus = math.max(math.min(size - %(kept)d, unneeded), size - most)
     if surplus > 1 then
         redis.call('ZREMRANGEBYRANK', key, 0, surplus - 1)
         redis.call('ZADD', key, 0, trimmed)
     end
 end
 """
+)
 
-# ARGV: the time to live, and the origin that replaces the history.
-FORGET = """
-redis.call('DEL', KEYS[1])
-redis.call('ZADD', KEYS[1], 0, ARGV[2])
-redis.call('EXPIRE', KEYS[1], ARGV[1])
+# ARGV: the tombstone's origin, which replaces the history unless it or a later one already has.
+FORGET = (
+    _NUMBER
+    + """
+local key, new = KEYS[1], ARGV[1]
+local old = redis.call('ZRANGEBYLEX', key, '-', '(%(trimmed)s')[1]
+if old and old:sub(31) == new:sub(31) and number(old, 25, 30) >= number(new, 25, 30) then return end
+redis.call('DEL', key)
+redis.call('ZADD', key, 0, new)
+redis.call('EXPIRE', key, '%(ttl)d')
 """
+)
 
 # ARGV: two bounds, and how many more entries to give on each side of them.
 READ = """
@@ -38,13 +68,40 @@ local first = math.max(0, redis.call('ZLEXCOUNT', key, '-', since) - reach)
 return redis.call('ZRANGE', key, first, redis.call('ZLEXCOUNT', key, '-', till) + reach - 1)
 """
 
+_FIGURE = """
+local function figure(section, name)
+    local info = redis.pcall('INFO', section)  -- Not every server or user allows it.
+    return type(info) == 'string' and tonumber(string.match(info, '\\n' .. name .. ':([0-9]+)'))
+end
+"""
+
 # ARGV: an epoch to use if there is none, and the time to live.
-ATTACH = """
+ATTACH = (
+    _FIGURE
+    + """
 redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
 redis.call('HSETNX', KEYS[1], 'changes', 0)
+redis.call('HSETNX', KEYS[1], 'evictions', figure('stats', 'evicted_keys') or 0)
 redis.call('EXPIRE', KEYS[1], ARGV[2])
 return redis.call('HGETALL', KEYS[1])
 """
+)
+
+# ARGV: the time. Notes any eviction. Once there is room again it ends the epoch, so that all is read anew.
+INSPECT = (
+    _FIGURE
+    + """
+local evictions, noted = figure('stats', 'evicted_keys'), redis.call('HGET', KEYS[1], 'evictions')
+if evictions and noted and evictions ~= tonumber(noted) then
+    redis.call('HSET', KEYS[1], 'evictions', evictions)
+    if evictions > 0 then redis.call('HSET', KEYS[1], 'evicted-at', ARGV[1]) end
+elseif evictions and redis.call('HEXISTS', KEYS[1], 'evicted-at') == 1 then
+    local limit, used = figure('memory', 'maxmemory'), figure('memory', 'used_memory')
+    if limit == 0 or (limit and used and 2 * used < limit) then redis.call('DEL', KEYS[1]) end
+end
+return redis.call('HGETALL', KEYS[1])
+"""
+)
 
 # ARGV: the epoch; then each field, the value that it must still have and its new value.
 # Gives 0 if a check fails.

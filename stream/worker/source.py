@@ -1,177 +1,164 @@
-"""Reading Kafka a fetch at a time, and committing only what is finished.
-
-Each spell of group membership is an `Assignment`. Work is begun and finished on it in one order, and only
-finished work's offsets are committed. Once it is closed, whatever it still had in flight is dropped and
-the next owner reads it again.
-"""
+"""Reading Kafka a fetch at a time, as a member of the consumer group."""
 
 import asyncio
+import functools
 import logging
 import time
-from collections import deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import ConsumerStoppedError, IllegalStateError, KafkaError
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
 
-from stream.core.events import Feed
-from stream.core.progress import Part
 from stream.settings import Settings
-from stream.worker.header_names import tolerate_bad_header_names
+from stream.worker.aiokafka_support import read_carefully, watch_compaction
+from stream.worker.assignment import Assignment, Fetch
+from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans
+from stream.worker.metrics import Metrics
 from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
 
-Offsets = Mapping[TopicPartition, int]
-
 _MOST_RECORDS = 20_000
-_REQUEST_TIMEOUT = 2.0
-_DRAIN_TIMEOUT = 3.0
-
-
-class Assignment:
-    def __init__(
-        self, consumer: AIOKafkaConsumer, prober: AIOKafkaConsumer, partitions: Iterable[TopicPartition]
-    ) -> None:
-        self._consumer, self._prober = consumer, prober
-        self.partitions = sorted(partitions)
-        self.is_open = True
-        self.is_draining = False  # No more work may begin.
-        self.finished: dict[TopicPartition, int] = {}
-        self.committed: dict[TopicPartition, int] = {}
-        self._in_flight: deque[tuple[Offsets, float]] = deque()
-        self.idle = asyncio.Event()
-        self.idle.set()
-
-    def begin(self, offsets: Offsets) -> None:
-        self._in_flight.append((offsets, time.monotonic()))
-        self.idle.clear()
-
-    def finish(self, offsets: Offsets) -> None:
-        if self._in_flight.popleft()[0] is not offsets:
-            self.is_open = False
-            raise RuntimeError("an earlier batch was never finished, so nothing more may be committed")
-        self.finished.update(offsets)
-        if not self._in_flight:
-            self.idle.set()
-
-    def waiting_since(self) -> float:
-        """When the oldest unfinished work began."""
-        return self._in_flight[0][1] if self._in_flight else time.monotonic()
-
-    async def commit(self) -> None:
-        if self.is_open and (offsets := dict(self.finished.items() - self.committed.items())):
-            try:
-                async with asyncio.timeout(_REQUEST_TIMEOUT):
-                    await self._consumer.commit(offsets)
-                self.committed.update(offsets)
-            except (KafkaError, TimeoutError) as error:
-                log.warning(
-                    "offsets were not committed (%s): some answers may be repeated", type(error).__name__
-                )
-
-    def every_partition(self, topic: str) -> Collection[int]:
-        """Whoever owns them."""
-        return self._consumer.partitions_for_topic(topic) or ()
-
-    async def end_offsets(self, feeds: Mapping[str, Feed]) -> dict[Part, int] | None:
-        """Where every partition of these topics ends now; None if the brokers do not say."""
-        if not all(map(self.every_partition, feeds)):
-            return None
-        partitions = [TopicPartition(topic, n) for topic in feeds for n in self.every_partition(topic)]
-        try:
-            async with asyncio.timeout(_REQUEST_TIMEOUT):
-                ends = await self._prober.end_offsets(partitions)
-        except (KafkaError, TimeoutError):
-            return None
-        return {(feeds[topic], number): end for (topic, number), end in ends.items()}
-
-    def seek(self, partition: TopicPartition, offset: int) -> None:
-        with suppress(IllegalStateError):  # Revoked meanwhile.
-            if self.is_open:
-                self._consumer.seek(partition, offset)
-
-    def pause_only(self, partitions: set[TopicPartition]) -> None:
-        with suppress(IllegalStateError):
-            if self.is_open:
-                paused = self._consumer.paused()
-                self._consumer.pause(*partitions - paused)
-                self._consumer.resume(*paused - partitions)
-
-
-class Fetch(NamedTuple):
-    assignment: Assignment
-    records: Mapping[TopicPartition, Sequence[ConsumerRecord]]
-    positions: Offsets  # Of every assigned partition: past the records, and any gaps or markers after them.
-    ends: Offsets  # As the brokers last reported them, where they have.
-    time: int  # In epoch milliseconds.
+_MOST_BYTES = 12 << 20  # Uncompressed. A fetch may overshoot by one handful.
+_HANDFUL = 500
 
 
 class Source(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, settings: Settings, topics: Topics) -> None:
-        tolerate_bad_header_names()
-        client = settings.kafka_client()
+    def __init__(self, settings: Settings, topics: Topics, metrics: Metrics) -> None:
+        read_carefully()
         self._consumer = AIOKafkaConsumer(
-            **client,
+            **settings.kafka_client(),
             group_id=settings.qualified("deixis"),
             isolation_level="read_committed",
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            session_timeout_ms=10_000,
-            heartbeat_interval_ms=1000,
-            rebalance_timeout_ms=30_000,
+            auto_offset_reset="none",  # Or deleted records would be passed over in silence.
+            session_timeout_ms=6000,  # The least that a broker allows by default.
+            heartbeat_interval_ms=500,
+            rebalance_timeout_ms=10_000,
+            request_timeout_ms=15_000,
             metadata_max_age_ms=1000,  # Added partitions are noticed this soon.
             fetch_max_wait_ms=100,
             fetch_max_bytes=8 << 20,
         )
-        # A broker answers a connection's requests in order, so the consumer's would wait behind its fetches.
-        # It counts open transactions, since screens that are already acknowledged may lie behind one.
-        self._prober = AIOKafkaConsumer(**client, isolation_level="read_uncommitted")
-        self._inputs = topics.inputs
+        # A fence counts open transactions, since screens that are already acknowledged may lie behind one.
+        self._prober, self._lag_prober = (
+            Prober(settings, "read_uncommitted"),
+            Prober(settings, "read_committed"),
+        )
+        self._reread = functools.partial(read_spans, settings, patience=REQUEST_TIMEOUT)
+        self._inputs, self._metrics = topics.inputs, metrics
+        self._refused: dict[TopicPartition, int] = {}  # Offsets that a broker says it does not have.
+        self._reported: dict[TopicPartition, int] = {}  # Removals before these offsets are no news.
         self.assignment: Assignment | None = None
 
     async def start(self) -> None:
-        await asyncio.gather(self._consumer.start(), self._prober.start())
+        await self._consumer.start()
         self._consumer.subscribe(self._inputs, listener=self)
 
     async def stop(self) -> None:
-        await asyncio.gather(self._consumer.stop(), self._prober.stop())
+        await asyncio.gather(self._consumer.stop(), self._prober.stop(), self._lag_prober.stop())
+
+    async def ends(self, partitions: Collection[TopicPartition]) -> Offsets | None:
+        """How far they can be read now, even if they are paused."""
+        return await self._lag_prober.ends(partitions)
 
     async def fetch(self, wait: float) -> Fetch | None:
-        """None while there is no assignment."""
+        """None while there is no assignment to read."""
+        assignment, compacted = self.assignment, watch_compaction()
         try:
-            records = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=_MOST_RECORDS)
-            if not (assignment := self.assignment):
+            if assignment and not assignment.is_placed:
+                await self._place(assignment)
+            records = await self._poll(wait)
+            # Any records that are dropped here are read again once their assignment is placed.
+            if not assignment or assignment is not self.assignment or not assignment.is_placed:
                 return None
-            positions = {
-                partition: await self._consumer.position(partition) for partition in assignment.partitions
-            }
-        except (IllegalStateError, ConsumerStoppedError):
+            positions = {p: await self._consumer.position(p) for p in assignment.partitions}
+        except (errors.IllegalStateError, errors.ConsumerStoppedError):
             return None
-        if assignment is not self.assignment:
+        except errors.OffsetOutOfRangeError as error:
+            self._refused |= error.args[0]
+            if assignment and assignment.is_placed and assignment is self.assignment:
+                await assignment.hand_over()
+                if assignment is self.assignment:
+                    self._assign(assignment.partitions)
             return None
-        for partition in positions.keys() - assignment.committed.keys():
-            first = records[partition][0].offset if partition in records else positions[partition]
-            assignment.committed[partition] = first
+        for partition, removals in compacted.items():
+            if missed := sum(count for count, before in removals if before > self._reported[partition]):
+                self._metrics.skipped.labels(partition.topic, "compacted").inc(missed)
+                self._reported[partition] = removals[-1].before
         ends = {p: end for p in positions if (end := self._consumer.last_stable_offset(p)) is not None}
-        return Fetch(assignment, records, positions, ends, time.time_ns() // 1_000_000)
+        gaps = {partition: removals[-1].before for partition, removals in compacted.items()}
+        return Fetch(assignment, records, positions, ends, time.time_ns() // 1_000_000, gaps)
+
+    async def _poll(self, wait: float) -> dict[TopicPartition, list[ConsumerRecord]]:
+        """What has arrived, up to a size that compression cannot inflate."""
+        records: dict[TopicPartition, list[ConsumerRecord]] = defaultdict(list)
+        count = size = 0
+        while count < _MOST_RECORDS and size < _MOST_BYTES and count % _HANDFUL == 0:
+            try:
+                handful = await self._consumer.getmany(
+                    timeout_ms=0 if count else wait * 1000, max_records=_HANDFUL
+                )
+            except errors.NoOffsetForPartitionError:  # It is yet to be placed.
+                break
+            if not handful:
+                break
+            for partition, some in handful.items():
+                records[partition] += some
+                count += len(some)
+                size += sum([record.serialized_value_size for record in some])
+        return dict(records)
+
+    async def _place(self, assignment: Assignment) -> None:
+        """Goes to each partition's committed offset, or to its beginning if Kafka does not have that."""
+        partitions, consumer = assignment.partitions, self._consumer
+        try:
+            async with asyncio.timeout(2 * REQUEST_TIMEOUT):
+                committed = await asyncio.gather(*map(consumer.committed, partitions))
+                beginnings = await self._prober.beginnings(partitions)
+                if beginnings is None or assignment is not self.assignment:
+                    return
+                moved = {
+                    partition: offset
+                    for partition, offset in zip(partitions, committed, strict=True)
+                    if offset is not None
+                    and (offset < beginnings[partition] or offset == self._refused.get(partition))
+                }
+                if moved:
+                    await consumer.commit({partition: beginnings[partition] for partition in moved})
+        except (errors.CommitFailedError, TimeoutError):
+            return
+        if assignment is not self.assignment:
+            return
+        for partition, offset in zip(partitions, committed, strict=True):
+            if partition in moved:
+                self._report_move(partition, offset, beginnings[partition])
+            start = beginnings[partition] if offset is None or partition in moved else offset
+            consumer.seek(partition, start)
+            assignment.committed[partition] = self._reported[partition] = start
+        self._refused.clear()
+        assignment.is_placed = True
+
+    def _report_move(self, partition: TopicPartition, committed: int, beginning: int) -> None:
+        if (missed := beginning - committed) > 0:
+            message = "skipped %d records of %s[%d], from offset %d: Kafka deleted them before they were read"
+            log.error(message, missed, *partition, committed)
+            self._metrics.skipped.labels(partition.topic, "deleted").inc(missed)
+        else:
+            log.error("%s[%d] was made anew or cut short: reading it again from its beginning", *partition)
+
+    def _assign(self, partitions: Iterable[TopicPartition]) -> None:
+        self.assignment = Assignment(self._consumer, self._prober, self._reread, partitions)
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         log.info("assigned %d partitions", len(assigned))
-        self.assignment = Assignment(self._consumer, self._prober, assigned)
+        self._metrics.rebalances.inc()
+        self._assign(assigned)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        await self.drain()
+        await self.hand_over()
 
-    async def drain(self) -> None:
-        """Finishes and commits what is in flight, so that a planned handover repeats nothing."""
+    async def hand_over(self) -> None:
         assignment, self.assignment = self.assignment, None
         if assignment:
-            assignment.is_draining = True
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_DRAIN_TIMEOUT):
-                    await assignment.idle.wait()
-            await assignment.commit()
-            assignment.is_open = False
+            await assignment.hand_over()

@@ -1,10 +1,10 @@
 """The topics' names, and making sure that they exist."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 
-from aiokafka import errors
+from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from models.errors import UserError
@@ -54,7 +54,18 @@ async def create_topics(
 async def require_topics(settings: Settings, topics: Topics) -> None:
     async with _admin(settings) as admin:
         existing = set(await admin.list_topics())
-    if missing := [name for name in topics.used if name not in existing]:
+    _require(topics.used, existing)
+
+
+async def partitions_of(settings: Settings, topic: str) -> list[TopicPartition]:
+    async with _admin(settings) as admin:
+        _require([topic], set(await admin.list_topics()))
+        (described,) = await admin.describe_topics([topic])
+    return sorted(TopicPartition(topic, each["partition"]) for each in described["partitions"])
+
+
+def _require(names: Sequence[str], existing: set[str]) -> None:
+    if missing := [name for name in names if name not in existing]:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         raise UserError(f"Kafka has no topic {', '.join(missing[:3])}{more}: run `deixis topics create`")
 

@@ -1,61 +1,54 @@
 """Gives each utterance its prompt and earlier turns, and stores it as a turn before it is answered.
 
-Only the worker that owns a device's utterances writes its turns, so its local copies stay true. Unlike
-screens and prompts, turns are not read again from Kafka. Redis records how far they are unbroken instead,
-so that an answer which may lack one says so.
+Only the worker that owns a device's utterances writes its turns, so its local copies stay true. Redis records
+the offsets between which it has every turn. That shows which to recall from Kafka, and where there are too
+many for that, which answers may lack one.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from stream.core.copies import Copies
+from msgspec.structs import replace
+
 from stream.core.dialogue import Dialogues, Lane, Unbroken
 from stream.core.gate import Slice
+from stream.core.history import FOREVER
 from stream.core.join import NAMED_REACH, Asked, Joined
 from stream.core.turns import Stored, Turns
-from stream.worker.store import HistoryStore, spans_of
-
-LOCAL_BYTES = 192 << 20
-_SPARE = 2  # Turns read or copied beyond those that an utterance needs, for a repeat or a late one.
+from stream.worker.local import LocalCopies
+from stream.worker.store import HistoryStore
 
 
 class TurnLog:
-    def __init__(self, dialogues: Dialogues, store: HistoryStore, offsets: Mapping[int, int]) -> None:
-        """`offsets` are those of each partition's first utterance."""
-        self._dialogues, self._store, self._offsets = dialogues, store, dict(offsets)
-        self.local = Copies[Turns](LOCAL_BYTES, dialogues.wanted + _SPARE)
-        self.attached_at = 0  # When Redis was last reached. No turn was missed after that.
+    def __init__(self, dialogues: Dialogues, store: HistoryStore, local: LocalCopies) -> None:
+        self._dialogues, self._store, self._board = dialogues, store, store.board
+        self._local, self._usual_reach = local.turns, local.turn_reach
 
-    def advance(self, slices: Sequence[Slice]) -> None:
-        """Comes after every batch, whether or not its turns were stored."""
-        self._offsets.update((held.partition, held.next_offset) for held in slices)
-
-    async def excuse(self) -> None:
+    async def excuse(self, partitions: Iterable[int]) -> None:
         """Until the first prompt is sent, a turn that is not stored is not missed."""
-        if any(self._store.unbroken(partition) != Unbroken() for partition in self._offsets):
-            await self._store.write_turns({}, dict.fromkeys(self._offsets, Unbroken()), 0, 0)
+        if unexcused := [p for p in partitions if self._board.unbroken(p) != Unbroken()]:
+            await self._board.set_unbroken(dict.fromkeys(unexcused, Unbroken()))
+
+    def stored_until(self, partition: int) -> int:
+        """The offset of the first turn that Redis lacks. None is excused for a model that reads them."""
+        known = self._board.unbroken(partition)
+        return known.until if known and not (known.until == FOREVER and self._dialogues.most_earlier) else 0
 
     async def join(
-        self,
-        slices: Sequence[Slice],
-        requests: list[Joined],
-        asked: Sequence[Asked],
-        needed_since: int,
-        now: int,
+        self, slices: Sequence[Slice], requests: list[Joined], asked: Sequence[Asked], now: int
     ) -> None:
         """Replaces each of the slices' `requests`."""
-        unbroken = {held.partition: self._unbroken(held) for held in slices}
-        lanes: list[Lane] = []
+        unbroken: dict[int, Unbroken] = {}
         for held in slices:
-            lanes += [Lane(held.partition, unbroken[held.partition])] * len(held.utterances)
+            unbroken[held.partition] = self._extended(unbroken.get(held.partition), held, now)
         new: dict[str, list[Stored]] = defaultdict(list)
 
         def place(numbers: Iterable[int], read: Mapping[str, Turns] | None, widest: bool) -> list[int]:
             """Gives those that need more history, and every later one of their devices."""
-            unsettled, stuck = [], set()
+            unsettled, stuck, lanes = [], set(), self._lanes(slices, unbroken, now)
             for n in numbers:
                 device = requests[n].utterance.device_id
-                known = None if device in stuck else self.local.get(device) if read is None else read[device]
+                known = None if device in stuck else self._local.get(device) if read is None else read[device]
                 placed = known and self._dialogues.place(requests[n], asked[n], lanes[n], known, widest)
                 if not placed:
                     unsettled.append(n)
@@ -65,16 +58,16 @@ class TurnLog:
                 if turn:
                     new[device].append(turn)
                     if read is None:
-                        self.local.add(device, turn)
+                        self._local.add(device, turn)
                     else:
                         read[device].add(turn)
             return unsettled
 
         waiting = place(range(len(requests)), None, widest=False)
-        for reach in (self._dialogues.wanted + _SPARE, NAMED_REACH):
+        for reach in (self._usual_reach, NAMED_REACH):
             if waiting:
                 histories = await self._store.read(
-                    "turns", spans_of(requests[n].utterance for n in waiting), reach
+                    "turns", (requests[n].utterance for n in waiting), reach, now
                 )
                 read = {device: Turns.of(history) for device, history in histories.items()}
                 for device, known in read.items():
@@ -82,17 +75,28 @@ class TurnLog:
                         known.add(turn)
                 waiting = place(waiting, read, widest=reach == NAMED_REACH)
                 for device, known in read.items():
-                    self.local.put(device, known)
-        await self._store.write_turns(new, unbroken, needed_since, now)
+                    self._local.put(device, known)
+        await self._store.write_turns(new, self._board.progress.needed_since(unbroken), now)
+        await self._board.set_unbroken(unbroken)
 
-    def _unbroken(self, held: Slice) -> Unbroken:
+    def _extended(self, known: Unbroken | None, held: Slice, now: int) -> Unbroken:
         """As it will be once the slice is stored."""
-        start, known = (
-            self._offsets[held.partition],
-            self._store.unbroken(held.partition) or Unbroken(until=0),
-        )
-        if known.until < start:
-            # In a backlog they are older still: they come before this slice in the log.
-            times = sorted(utterance.record_time for utterance in held.utterances[:3]) or [self.attached_at]
-            return Unbroken(start, held.next_offset, min(self.attached_at, times[len(times) // 2]))
-        return Unbroken(known.since, held.next_offset, known.mended)
+        if known is None:
+            until = self.stored_until(held.partition)
+            known = replace(self._board.unbroken(held.partition) or Unbroken(), until=until)
+        if known.until < held.start:
+            # Those that were missed come before this slice in the log.
+            times = sorted(utterance.record_time for utterance in held.utterances[:3]) or [now]
+            return Unbroken(held.start, held.next_offset, min(now, times[len(times) // 2]))
+        is_further = held.next_offset < known.until < FOREVER  # This is a replay.
+        return known if is_further else replace(known, until=held.next_offset)
+
+    def _lanes(self, slices: Sequence[Slice], unbroken: Mapping[int, Unbroken], now: int) -> list[Lane]:
+        """One for each utterance. An eviction may have taken any device's turns."""
+        lanes, evicted_at = [], self._board.progress.evicted_at
+        for held in slices:
+            known = unbroken[held.partition]
+            if evicted_at > known.mended:
+                known = replace(known, mended=evicted_at)
+            lanes += [Lane(held.partition, known, now)] * len(held.utterances)
+        return lanes

@@ -9,7 +9,7 @@ import pytest
 
 from models.schema import TURNS
 from stream.core import history, progress
-from stream.worker import joiner, store, turn_log
+from stream.worker import finder, local, store
 from tests.stream.test_join import DAY, MINUTE, by_topic, pass_time
 from tests.support.events import T0, prompt, screen, topic_of, utterance
 from tests.support.simulation import World
@@ -131,7 +131,7 @@ def test_without_prompts_nothing_waits_for_them_and_no_turn_is_stored(new_world)
 def test_a_refused_prompt_is_dead_lettered_and_the_one_before_it_does_not_serve(world):
     world.send(prompt(0, "P"), prompt(1, "secret", acts=[{"slot": "x"}]), said("a", 2), said("b", 3))
     assert heard(world) == {"a": "degraded", "b": "a"}
-    ((record, cause, message),) = world.dead_letters
+    ((record, cause, message, _),) = world.dead_letters
     assert (record.topic, cause, "secret" in message) == (world.topics.prompts, "invalid", False)
 
 
@@ -158,12 +158,52 @@ def test_prompts_that_nobody_stores_cost_the_prompt_but_not_the_screen(new_world
     assert world.contexts()["a"] == ("joined", "s")
 
 
-def test_after_a_flush_a_used_prompt_does_not_serve_again_and_the_answers_say_what_they_lack(world):
+@pytest.fixture
+def no_recall(monkeypatch):
+    """As when there are far too many turns to read again."""
+    monkeypatch.setattr(finder, "MOST_RECALLED", 0)
+
+
+def test_after_a_flush_the_turns_are_recalled_from_kafka(world):
+    world.send(prompt(0, "P"), said("a", 1), prompt(2, "Q", "d2"), said("forgotten", 2, device="d3"))
+    world.send_raw(world.topics.screens, "d3", None, T0 + 3)
+    world.settle()
+    world.answers.clear()
+    world.flush_redis()
+    world.send(said("b", 4), said("c", 4, device="d2"), said("d", 4, device="d3"))
+    assert heard(world) == {"b": "P a", "c": "Q", "d": ""}
+
+
+def test_only_the_last_turns_are_recalled_and_a_dialogue_that_may_need_more_says_so(world, monkeypatch):
+    monkeypatch.setattr(finder, "MOST_RECALLED", 2)
+    world.epoch_ms += 7 * MINUTE
+    world.send(prompt(0, "P"), said("a", 1), said("x", 2, device="d3"), said("b", 6 * MINUTE, device="d2"))
+    world.send(said("y", 3, device="d3"))
+    world.settle()
+    world.flush_redis()
+    world.send(said("c", 4), said("d", 12 * MINUTE, device="d2"), said("e", 12 * MINUTE + 1, device="d2"))
+    answers = heard(world)
+    assert (answers["c"], answers["e"]) == ("degraded", "d")
+
+
+def test_a_model_that_begins_to_read_turns_gets_those_from_before_it(new_world):
+    world = new_world(model_turns=1)
+    world.send(said("a", 1))
+    world.settle()
+    world.model_turns = TURNS
+    world.assign(lambda partition: 0)
+    world.send(said("b", 2))
+    assert heard(world)["b"] == "a"
+
+
+def test_with_turns_lost_a_used_prompt_does_not_serve_again_and_the_answers_say_so(world, no_recall):
     world.send(prompt(0, "P"), said("a", 1))
     world.settle()
     world.flush_redis()
-    world.epoch_ms = T0 + 2
-    world.send(said("b", 3), prompt(4, "Q"), said("c", 5), said("d", 6 * MINUTE))
+    world.epoch_ms = T0 + 6 * MINUTE
+    world.send(said("b", 3))
+    world.settle()
+    world.send(prompt(4, "Q"), said("c", 5), said("d", 6 * MINUTE))
     world.send(prompt(6 * MINUTE, "R", device="d2"), said("e", 6 * MINUTE, device="d2"))
     assert heard(world) == {"a": "P", "b": "degraded", "c": "b Q degraded", "d": "", "e": "R"}
 
@@ -176,7 +216,7 @@ def test_a_screens_tombstone_forgets_the_turns_too_and_their_prompt_does_not_ser
     assert heard(world) == {"a": "P", "b": ""}
 
 
-def test_a_fast_clock_does_not_hide_that_a_prompt_may_be_used_up(world):
+def test_a_fast_clock_does_not_hide_that_a_prompt_may_be_used_up(world, no_recall):
     def send(event):
         world.send_raw(
             topic_of(event, world.topics), "d1", json.dumps(event).encode(), event["timestamp"] - DAY
@@ -213,7 +253,7 @@ def test_a_partial_result_while_redis_is_away_is_no_lost_turn(world):
     assert heard(world) == {"a": "", "b": "a P"}
 
 
-def test_starting_within_an_old_topic_doubts_only_what_was_said_before(world):
+def test_starting_within_an_old_topic_doubts_only_what_was_said_before(world, no_recall):
     world.send(said("never read", 0), prompt(1, "P"), said("a", 2), said("b", 3, device="d2"))
     world.send(said("c", 4, device="d3"), prompt(10 * MINUTE, "Q", "d4"), said("d", 10 * MINUTE, device="d4"))
     world.committed[world.topics.utterances, 0] = 1
@@ -293,19 +333,27 @@ def random_dialogues(rng):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_batches_crashes_owners_and_little_memory_change_no_answer(new_world, seed, monkeypatch):
+def test_batches_crashes_owners_flushes_and_little_memory_change_no_answer(new_world, seed, monkeypatch):
     rng = random.Random(seed)
     events, quiet = random_dialogues(rng), new_world()
     for event in events:
         quiet.send(event)
         quiet.settle()
     if seed % 2:
-        monkeypatch.setattr(joiner, "LOCAL_BYTES", 6000)
+        monkeypatch.setattr(local, "FEED_BYTES", 6000)
         monkeypatch.setattr(history, "_SLACK", 0)
-        monkeypatch.setattr(turn_log, "LOCAL_BYTES", 20_000)
-        monkeypatch.setattr(turn_log, "_SPARE", 0)
+        monkeypatch.setattr(local, "TURN_BYTES", 20_000)
+        monkeypatch.setattr(local, "SPARE_TURNS", 0)
 
     world = new_world(1, rng.randint(1, 3), rng.randint(1, 3))
-    world.play(events, rng, workers=rng.randint(1, 3), busy=rng.choice([0, 0.6]), commits=0.2, crashes=0.03)
+    world.play(
+        events,
+        rng,
+        workers=rng.randint(1, 3),
+        busy=rng.choice([0, 0.6]),
+        commits=0.2,
+        crashes=0.03,
+        flushes=0.02,
+    )
     assert heard(world) == heard(quiet)
     assert not any("degraded" in answer for answer in heard(world).values())

@@ -95,6 +95,7 @@ def test_a_crash_after_storing_screens_still_sends_their_dead_letters_and_a_rebu
 
 
 def test_a_history_is_trimmed_once_nothing_needs_it_and_what_was_trimmed_is_degraded(world):
+    world.epoch_ms += 300 * MINUTE
     world.send(*(screen(f"s{n}", n * MINUTE) for n in range(300)))
     world.settle()
     assert stored(world) == 1 + store.KEPT_ENTRIES

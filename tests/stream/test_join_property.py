@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from stream.core import history
-from stream.worker import joiner, store
+from stream.worker import joiner, local, store
 from tests.support.events import FILMS, screen, utterance
 from tests.support.simulation import World
 
@@ -72,8 +72,8 @@ def test_with_hardly_any_memory_it_is_right_or_degraded_and_never_wrong(redis_ur
     monkeypatch.setattr(store, "KEPT_ENTRIES", 3)
     monkeypatch.setattr(store, "MOST_ENTRIES", 12)
     monkeypatch.setattr(history, "_SLACK", 2)
-    monkeypatch.setattr(joiner, "_USUAL_REACH", 2)
-    monkeypatch.setattr(joiner, "LOCAL_BYTES", 6000)
+    monkeypatch.setattr(local, "USUAL_REACH", 2)
+    monkeypatch.setattr(local, "FEED_BYTES", 6000)
     outcomes = Counter()
     for seed in range(100, 160):
         for context, allowed in play(redis_url, seed):

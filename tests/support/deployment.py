@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from collections import defaultdict
+from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
@@ -41,6 +42,7 @@ class Deployment:
             "DEIXIS_REDIS_URL": redis_url,
             "DEIXIS_NAMESPACE": f"t{uuid.uuid4().hex[:8]}",
             "DEIXIS_DEVICE": "cpu",
+            "DEIXIS_LATE_AFTER_S": str(10**10),  # Most tests' events are at a fixed time.
         }
         self.client = {"bootstrap.servers": kafka.address, "log_level": 0}
         self._readers = {}
@@ -62,7 +64,8 @@ class Deployment:
 
     def launch(self, *options, **more):
         log = self.folder / f"worker-{len(self.workers)}.log"
-        self.workers.append(Worker(self.environment, log, *options, **more))
+        path = {"PYTHONPATH": str(Path(__file__).parents[2])} if "app" in more else {}  # One among the tests.
+        self.workers.append(Worker(self.environment | path, log, *options, **more))
         return self.workers[-1]
 
     def start(self, *options, **more):

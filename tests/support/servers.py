@@ -7,9 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from stream.demo.local import free_port
+from tests.support.proxy import Proxy
 
 KAFKA_VERSION = "4.3.2"
 INSTALL = "apt-get install default-jre-headless maven redis-server"
@@ -46,10 +47,16 @@ def _is_listening(port):
 
 
 class _Server:
-    def start(self):
+    def launch(self):
         with (self.folder / "server.log").open("ab") as log:
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, cwd=self.folder)
-        eventually(lambda: _is_listening(self.port), 60)
+
+    def start(self):
+        self.launch()
+        self.wait_until_up()
+
+    def wait_until_up(self):
+        eventually(lambda: _is_listening(self.port), 90)
 
     def stop(self):
         self.process.kill()
@@ -65,48 +72,89 @@ class _Server:
 
 class RedisServer(_Server):
     def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
         self.folder, self.port = folder, free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.command += ["--repl-diskless-sync-delay", "0"]
 
 
-class KafkaServer(_Server):
-    def __init__(self, folder):
-        self.folder, self.port, controller = folder, free_port(), f"127.0.0.1:{free_port()}"
-        self.address = f"127.0.0.1:{self.port}"
+class _Broker(_Server):
+    def __init__(self, folder, node, controllers, settings):
+        folder.mkdir()
+        self.folder, self.port, proxied = folder, free_port(), free_port()
+        self.proxy, copies = Proxy(proxied), len(controllers)
+        direct, controller = f"DIRECT://127.0.0.1:{self.port}", f"CONTROLLER://{controllers[node]}"
+        logs = "offsets.topic", "transaction.state.log"
         properties = {
-            "node.id": 1,
+            "node.id": node,
             "process.roles": "broker,controller",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "listeners": f"{direct},PROXIED://127.0.0.1:{proxied},{controller}",
+            "advertised.listeners": f"{direct},PROXIED://127.0.0.1:{self.proxy.port},{controller}",
+            "listener.security.protocol.map": "DIRECT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "inter.broker.listener.name": "DIRECT",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": ",".join(f"{n}@{address}" for n, address in controllers.items()),
+            "num.network.threads": 1,
             "log.dirs": folder / "data",
             "log.retention.ms": -1,
+            "log.cleaner.backoff.ms": 200,
+            "log.segment.delete.delay.ms": 1000,
             "log.message.timestamp.after.max.ms": 2**62,
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
-            **{f"{log}.num.partitions": 1 for log in ("offsets.topic", "transaction.state.log")},
-            **{f"{log}.replication.factor": 1 for log in ("offsets.topic", "transaction.state.log")},
-            "transaction.state.log.min.isr": 1,
+            **{f"{log}.num.partitions": 1 for log in logs},
+            **{f"{log}.replication.factor": copies for log in logs},
+            **dict.fromkeys(("min.insync.replicas", "transaction.state.log.min.isr"), min(2, copies)),
+            **settings,
         }
         config = folder / "server.properties"
         config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        java = ["java", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{_jars()}/*"]
-        storage = [
-            "kafka.tools.StorageTool",
-            "format",
-            "--cluster-id",
-            "deixis-test-cluster-0w",
-            "--config",
-            config,
-        ]
-        subprocess.run([*java, *storage], check=True, capture_output=True)
+        # The quick compiler alone, so that a restart leaves the workers some CPU.
+        java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{_jars()}/*"]
+        java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+        storage = ["kafka.tools.StorageTool", "format", "--cluster-id", "deixis-test-cluster-0w", "--config"]
+        subprocess.run([*java, *storage, config], check=True, capture_output=True)
         self.command = [*java, "kafka.Kafka", config]
 
-    def start(self):
-        super().start()
+
+class KafkaCluster:
+    """Clients that start from `proxied_address` reach every broker through its proxy."""
+
+    def __init__(self, folder, size=1, **settings):
+        controllers = {node: f"127.0.0.1:{free_port()}" for node in range(size)}
+        self.brokers = [
+            _Broker(folder / f"broker-{node}", node, controllers, settings) for node in controllers
+        ]
+        self.address = ",".join(f"127.0.0.1:{broker.port}" for broker in self.brokers)
+        self.proxied_address = ",".join(f"127.0.0.1:{broker.proxy.port}" for broker in self.brokers)
+
+    def __enter__(self):
+        for broker in self.brokers:
+            broker.launch()
+        for broker in self.brokers:
+            broker.wait_until_up()
         self.admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
-        self.admin.list_topics(timeout=60)
+        eventually(lambda: len(self.admin.list_topics(timeout=60).brokers) == len(self.brokers), 60)
+        return self
+
+    def __exit__(self, *_):
+        for broker in self.brokers:
+            broker.stop()
+            broker.proxy.close()
+
+    def configure(self, topic, settings):
+        """Returns once a broker shows them."""
+        change = {"incremental_operation": AlterConfigOpType.SET}
+        entries = [ConfigEntry(name, str(value), **change) for name, value in settings.items()]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+        def shown():
+            found = self.admin.describe_configs([resource])[resource].result()
+            return all(found[entry.name].value == entry.value for entry in entries)
+
+        eventually(shown)
 
 
 def _jars():

@@ -9,31 +9,49 @@ from collections import defaultdict
 from aiokafka import ConsumerRecord, TopicPartition
 
 from stream.settings import Settings
+from stream.worker.assignment import Assignment, Fetch
 from stream.worker.joiner import Joiner
+from stream.worker.logs import Chunk
 from stream.worker.redis_client import connect
-from stream.worker.source import Assignment, Fetch
 from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
 from tests.support.events import T0, topic_of
 
 
-class _Consumer:
-    """As much of aiokafka's as an Assignment uses."""
+class _Kafka:
+    """As much of aiokafka's consumer and of a Prober as an Assignment uses."""
 
     def __init__(self, world, partitions):
         self._world, self._paused = world, set()
-        self.positions = {partition: world.committed[partition] for partition in partitions}
+        self.positions = {p: max(world.committed[p], world.beginnings[p]) for p in partitions}
 
     def partitions_for_topic(self, topic):
         return [partition.partition for partition in self._world.log if partition.topic == topic]
 
-    async def end_offsets(self, partitions):
+    async def beginnings(self, partitions):
+        return {partition: self._world.beginnings[partition] for partition in partitions}
+
+    async def ends(self, partitions):
         return {partition: len(self._world.log[partition]) for partition in partitions}
+
+    async def first_since(self, times):
+        def first(partition):
+            kept = self._world.kept(partition, range(len(self._world.log[partition])))
+            return next((record for record in kept if record.timestamp >= times[partition]), None)
+
+        return {partition: first(partition) for partition in times}
+
+    async def reread(self, spans):
+        for partition, span in spans.items():
+            for start in span[::7]:
+                part = range(start, min(start + 7, span.stop))
+                yield Chunk(partition, self._world.kept(partition, part), part.start, part.stop)
 
     async def commit(self, offsets):
         self._world.committed.update(offsets)
 
     def seek(self, partition, offset):
+        assert offset >= self._world.beginnings[partition]
         self.positions[partition] = offset
 
     def paused(self):
@@ -48,28 +66,29 @@ class _Consumer:
 
 class SimulatedWorker:
     def __init__(self, world, partitions):
-        self._world, self._consumer = world, _Consumer(world, partitions)
-        self.assignment = Assignment(self._consumer, self._consumer, partitions)
-        self.assignment.committed.update(self._consumer.positions)
-        store = HistoryStore(world.redis, world.settings)
+        self._world, self._kafka = world, _Kafka(world, partitions)
+        self.assignment = Assignment(self._kafka, self._kafka, self._kafka.reread, partitions)
+        self.assignment.committed.update(self._kafka.positions)
+        self.store = HistoryStore(world.redis, world.settings)
         self.joiner = Joiner(
-            self.assignment, world.settings, world.topics, store, world.model_turns, lambda: world.now
+            self.assignment, world.settings, world.topics, self.store, world.model_turns, lambda: world.now
         )
 
     def step(self, size_of=lambda partition: 1000, commit=True):
         self._world.run(self._step(size_of, commit))
 
     async def _step(self, size_of, commit):
-        world, positions, records = self._world, self._consumer.positions, {}
+        world, positions, records, compacted = self._world, self._kafka.positions, {}, {}
         for partition in self.assignment.partitions:
-            if partition not in self._consumer.paused():
-                start = positions[partition]
-                records[partition] = world.log[partition][start : start + size_of(partition)]
-                positions[partition] += len(records[partition])
-        ends = await self._consumer.end_offsets(positions)
-        async for batch in self.joiner.step(
-            Fetch(self.assignment, records, dict(positions), ends, world.epoch_ms)
-        ):
+            if partition not in self._kafka.paused():
+                span = range(len(world.log[partition]))[positions[partition] :][: size_of(partition)]
+                records[partition] = world.kept(partition, span)
+                positions[partition] += len(span)
+                if len(records[partition]) < len(span):
+                    compacted[partition] = span.stop
+        ends = await self._kafka.ends(positions)
+        fetch = Fetch(self.assignment, records, dict(positions), ends, world.epoch_ms, compacted)
+        async for batch in self.joiner.step(fetch):
             self.assignment.begin(batch.offsets)
             world.answers += [(joined, len(world.sent)) for joined in batch.requests]
             world.dead_letters += batch.dead_letters
@@ -96,7 +115,7 @@ class World:
         self.log = {
             TopicPartition(topic, n): [] for topic, count in self._counts.items() for n in range(count)
         }
-        self.committed = defaultdict(int)
+        self.committed, self.beginnings = defaultdict(int), defaultdict(int)
         self.sent, self.dead_letters = [], []
         self.answers = []  # Each with how many events had been sent by then.
         self.now, self.epoch_ms = 0.0, T0
@@ -130,6 +149,20 @@ class World:
         records.append(
             ConsumerRecord(topic, number, len(records), timestamp, 0, key.encode(), value, None, 0, 0, ())
         )
+
+    def kept(self, partition, span):
+        return list(
+            filter(None, self.log[partition][max(span.start, self.beginnings[partition]) : span.stop])
+        )
+
+    def delete_records(self, partition):
+        """All that it has so far, while no worker runs."""
+        self.beginnings[partition] = self.committed[partition] = len(self.log[partition])
+
+    def compact(self, partition):
+        records = self.log[partition]
+        last = {record.key: record for record in records}
+        records[:] = [record if last[record.key] is record else None for record in records]
 
     def flush_redis(self):
         if keys := self.run(self.redis.keys(f"{self.settings.namespace}.*")):

@@ -1,0 +1,129 @@
+"""Commands that list dead letters and send them again."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from models.errors import UserError
+from stream.cli.common import read_settings
+from stream.core.events import CAUSES
+
+if TYPE_CHECKING:
+    from stream.resending import DeadLetters, Letter
+
+_SHOWN = 20  # For each cause.
+_Result = TypeVar("_Result")
+
+cause_option = click.option(
+    "--cause",
+    "causes",
+    multiple=True,
+    type=click.Choice(CAUSES),
+    help="Only those of this cause; may be repeated.",
+)
+
+
+@click.group("dead-letters")
+def dead_letters() -> None:
+    """List the records that workers refused, and send them again."""
+
+
+@dead_letters.command("list")
+@cause_option
+@click.option("--resent", is_flag=True, help="Include those that were already sent again.")
+@click.option("--json", "as_json", is_flag=True, help="Print each as a line of JSON, with its key and value.")
+def list_letters(causes: tuple[str, ...], resent: bool, as_json: bool) -> None:
+    """Count the dead letters by cause, topic and message.
+
+    Only --json prints what users said.
+    """
+    counts = Counter[tuple[str, str, str]]()
+
+    async def read(topic: "DeadLetters") -> None:
+        async for letters in topic.read(causes, resent):
+            if as_json:
+                click.echo("".join(json.dumps(_described(letter)) + "\n" for letter in letters), nl=False)
+            counts.update((each.cause, each.original.topic, each.message) for each, _ in letters)
+
+    _run(read)
+    if as_json:
+        return
+    for cause in sorted({cause for cause, _, _ in counts}):
+        own = [
+            (topic, message, count) for (each, topic, message), count in counts.most_common() if each == cause
+        ]
+        click.echo(f"{_plain(cause)}: {sum(count for _, _, count in own)}")
+        for topic, message, count in own[:_SHOWN]:
+            click.echo(f"{count:>9}  {_plain(topic)}  {_plain(message)}")
+        if len(own) > _SHOWN:
+            click.echo(f"{sum(count for _, _, count in own[_SHOWN:]):>9}  with other messages")
+    if not counts:
+        click.echo("no dead letters" + ("" if resent else " are waiting"))
+
+
+@dead_letters.command()
+@cause_option
+@click.option("--all", "every", is_flag=True, help="Those of every cause.")
+@click.option("--again", is_flag=True, help="Include those that were already sent again.")
+def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
+    """Send dead letters back, unchanged, to the partitions that they came from.
+
+    Each is sent once, so this is safe to repeat. One that is refused again is a new dead letter.
+    """
+    if bool(causes) == every:
+        raise UserError("say which to send: either --cause CAUSE or --all")
+    skipped = 0
+
+    def skip(message: str) -> None:
+        nonlocal skipped
+        skipped += 1
+        click.echo(f"deixis: not sent: {_plain(message)}", err=True)
+
+    click.echo(f"sent {_run(lambda topic: topic.resend(causes or CAUSES, again, skip))} again")
+    sys.exit(1 if skipped else 0)
+
+
+def _run(work: Callable[["DeadLetters"], Awaitable[_Result]]) -> _Result:
+    import asyncio
+
+    from aiokafka.errors import KafkaError
+
+    from stream.resending import DeadLetters
+
+    async def run() -> _Result:
+        topic = DeadLetters(read_settings())
+        await topic.open()
+        return await work(topic)
+
+    try:
+        return asyncio.run(run())
+    except (KafkaError, TimeoutError) as error:
+        raise UserError(f"Kafka failed ({type(error).__name__}): nothing is lost, so try again") from None
+
+
+def _described(letter: "Letter") -> dict[str, object]:
+    """Bytes that are not UTF-8 become lone surrogates, from which they can be recovered."""
+    (record, cause, message, is_whole, refused_at), is_resent = letter
+    key, value = (
+        None if part is None else part.decode(errors="surrogateescape") for part in (record.key, record.value)
+    )
+    return {
+        "cause": cause,
+        "message": message,
+        "refused_at": datetime.fromtimestamp(refused_at / 1000, UTC).isoformat(timespec="milliseconds"),
+        "topic": record.topic,
+        "partition": record.partition,
+        "offset": record.offset,
+        "resent": is_resent,
+        **({"key": key, "value": value} if is_whole else {}),
+    }
+
+
+def _plain(text: str) -> str:
+    """Anyone who can write to the topic chooses this text, so it may not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

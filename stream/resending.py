@@ -1,0 +1,132 @@
+"""Reading the dead-letter topic, and sending letters back to where they came from.
+
+Each cause has a consumer group, whose offsets say which of its letters have been sent again.
+"""
+
+import asyncio
+import dataclasses
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from models.errors import UserError
+from stream.core.events import CAUSES
+from stream.settings import Settings
+from stream.worker.dead_letters import Received
+from stream.worker.logs import Chunk, Offsets, read_spans
+from stream.worker.outbox import Message, Outbox, Place
+from stream.worker.topics import Topics, partitions_of
+
+_PATIENCE = 15.0
+
+
+class Letter(NamedTuple):
+    received: Received
+    is_resent: bool
+
+
+class DeadLetters:
+    """The topic as it was when `open` was called."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._topics = settings, Topics(settings, {})
+
+    async def open(self) -> None:
+        partitions = await partitions_of(self._settings, self._topics.dead_letters)
+        self._resent: dict[str, Offsets] = {}
+        for cause in CAUSES:
+            async with self._group(cause, partitions) as group:
+                self._resent[cause] = {p: await group.committed(p) or 0 for p in partitions}
+        async with self._group(CAUSES[0], partitions) as group:
+            beginnings, ends = await group.beginning_offsets(partitions), await group.end_offsets(partitions)
+        self._spans = {p: range(beginnings[p], ends[p]) for p in partitions}
+
+    async def read(self, causes: Sequence[str], with_resent: bool) -> AsyncIterator[list[Letter]]:
+        """Those of these causes, or of any for none. A letter that a worker repeated is given once."""
+        async for letters, _ in self._chunks(causes, with_resent):
+            yield letters
+
+    async def resend(self, causes: Sequence[str], again: bool, skip: Callable[[str], None]) -> int:
+        """Gives how many were sent. `skip` is told of each one that cannot be."""
+
+        def too_large(topic: str, record: ConsumerRecord) -> Sequence[ConsumerRecord]:
+            nonlocal sent
+            sent -= 1
+            skip(f"{topic}[{record.partition}] offset {record.offset} is now too large for its topic")
+            return ()
+
+        outbox, sent = Outbox(self._settings, _pack, too_large, compression="zstd"), 0
+        try:
+            async for letters, reached in self._chunks(causes, again):
+                parcels: dict[Place, list[ConsumerRecord]] = defaultdict(list)
+                for letter, _ in letters:
+                    if record := await self._original(letter, skip):
+                        parcels[record.topic, record.partition].append(record)
+                sent += sum(map(len, parcels.values()))
+                if not await outbox.send(parcels, is_wanted=lambda: False):
+                    raise UserError("Kafka did not confirm every record: run this again to go on")
+                for cause in {letter.cause for letter, is_resent in letters if not is_resent}:
+                    async with self._group(cause, list(reached)) as group:
+                        await group.commit(dict(reached))
+        finally:
+            await outbox.stop()
+        return sent
+
+    async def _chunks(
+        self, causes: Sequence[str], with_resent: bool
+    ) -> AsyncIterator[tuple[list[Letter], Offsets]]:
+        seen: dict[tuple[str, int, int], int] = {}
+        async for partition, records, _, next_offset in self._read(self._spans):
+            letters = []
+            for record in records:
+                received = Received.of(record)
+                is_resent = record.offset < self._resent.get(received.cause, {}).get(partition, 0)
+                place = received.original.topic, received.original.partition, received.original.offset
+                if seen.get(place) == received.original.timestamp:
+                    continue
+                seen[place] = received.original.timestamp
+                if (not causes or received.cause in causes) and (with_resent or not is_resent):
+                    letters.append(Letter(received, is_resent))
+            yield letters, {partition: next_offset}
+
+    async def _original(self, letter: Received, skip: Callable[[str], None]) -> ConsumerRecord | None:
+        record = letter.original
+        if record.topic not in self._topics.inputs:
+            skip(f"a letter from {record.topic!r} is not from this deployment's inputs")
+            return None
+        if letter.is_whole:  # Older letters do not have their record's time. Theirs is the nearest.
+            return dataclasses.replace(record, timestamp=record.timestamp or letter.refused_at)
+        span = {TopicPartition(record.topic, record.partition): range(record.offset, record.offset + 1)}
+        if not (found := [each async for chunk in self._read(span) for each in chunk.records]):
+            skip(f"{record.topic}[{record.partition}] no longer has offset {record.offset}")
+        return found[0] if found else None
+
+    def _read(self, spans: Mapping[TopicPartition, range]) -> AsyncIterator[Chunk]:
+        return read_spans(self._settings, spans, _PATIENCE)
+
+    @asynccontextmanager
+    async def _group(self, cause: str, partitions: list[TopicPartition]) -> AsyncIterator[AIOKafkaConsumer]:
+        name = self._settings.qualified(f"deixis.resent.{cause}")
+        consumer = AIOKafkaConsumer(**self._settings.kafka_client(), group_id=name, enable_auto_commit=False)
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                await consumer.start()
+                consumer.assign(partitions)
+                consumer.pause(*partitions)
+                yield consumer
+        finally:
+            await consumer.stop()
+
+
+def _pack(records: Iterable[ConsumerRecord], now: int) -> Iterator[Message]:
+    """With its own time, which stands for a missing timestamp and makes the answer late."""
+    for record in records:
+        yield (
+            record.key,
+            record.value,
+            list(record.headers),
+            record.timestamp if record.timestamp > 0 else now,
+        )

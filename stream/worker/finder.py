@@ -1,0 +1,152 @@
+"""Finds the context of utterances that have passed the gate: in the local copies, or else in Redis."""
+
+import functools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from stream.core import dialogue, events
+from stream.core.events import FEEDS, BadRecord, Feed, Utterance
+from stream.core.gate import Passed, Slice
+from stream.core.history import FOREVER
+from stream.core.holes import Holes
+from stream.core.join import (
+    NAMED_REACH,
+    NOT_ASKED,
+    Context,
+    Found,
+    Joined,
+    Lookup,
+    PromptLookup,
+    ScreenLookup,
+)
+from stream.core.progress import Demand
+from stream.settings import Settings
+from stream.worker.assignment import Assignment
+from stream.worker.local import LocalCopies
+from stream.worker.logs import Chunk
+from stream.worker.store import HistoryStore
+from stream.worker.turn_log import TurnLog
+
+log = logging.getLogger("deixis.redis")
+
+MOST_RECALLED = 50_000  # Turns, over all of a worker's partitions. Answers wait meanwhile.
+
+
+class Finder:
+    def __init__(
+        self,
+        assignment: Assignment,
+        partitions: Mapping[int, TopicPartition],
+        settings: Settings,
+        store: HistoryStore,
+        model_turns: int,
+    ) -> None:
+        """`partitions` are those of the utterances. `model_turns` is how many the model reads."""
+        self._assignment, self._partitions, self._store = assignment, partitions, store
+        self._lifetimes: dict[Feed, int] = {
+            "screens": 1000 * settings.screen_max_age_s,
+            "prompts": 1000 * settings.dialogue_silence_s,
+        }
+        dialogues = settings.dialogues(model_turns)
+        self.local = LocalCopies(dialogues.wanted)
+        self._turns, self._reads_turns = TurnLog(dialogues, store, self.local), dialogues.most_earlier > 0
+
+    @property
+    def lifetime_ms(self) -> int:
+        """The longest that a screen or a prompt can count."""
+        return max(self._lifetimes.values())
+
+    def in_doubt(self, passed: Sequence[Passed], has_prompts: bool) -> list[Joined]:
+        """For when Redis cannot be used."""
+        context = Context("degraded", None, dialogue="degraded" if has_prompts or self._reads_turns else None)
+        return [Joined(said, said.text, context) for held, _ in passed for said in held.utterances]
+
+    async def find(self, passed: Sequence[Passed], has_prompts: bool, now: int) -> list[Joined]:
+        screens = functools.partial(ScreenLookup, self._lifetimes["screens"])
+        requests = await self._as_of("screens", screens, passed, now)
+        if not (has_prompts or self._reads_turns):
+            await self._turns.excuse(self._partitions)
+            return requests
+        starts = {held.partition: held.start for held, _ in reversed(passed)}
+        if missing := {p: start for p, start in starts.items() if self._turns.stored_until(p) < start}:
+            # Turns are recalled with their prompts and after any tombstones, so those must be stored.
+            if not requests or any(each.has_timed_out for each in passed) or self._store.board.is_slow:
+                return list(map(dialogue.in_doubt, requests))
+            with suppress(KafkaError, TimeoutError):
+                await self._recall(missing, has_prompts, now)
+        await self._in_dialogues(passed, requests, has_prompts, now)
+        return requests
+
+    async def _in_dialogues(
+        self, passed: Sequence[Passed], requests: list[Joined], has_prompts: bool, now: int
+    ) -> None:
+        asked = (
+            await self._as_of("prompts", PromptLookup, passed, now)
+            if has_prompts
+            else [NOT_ASKED] * len(requests)
+        )
+        await self._turns.join([held for held, _ in passed], requests, asked, now)
+
+    async def _recall(self, ends: Mapping[int, int], has_prompts: bool, now: int) -> None:
+        """Stores the last turns before these offsets that Redis lacks, from Kafka."""
+        partitions = [self._partitions[number] for number in ends]
+        if not (beginnings := await self._assignment.prober.beginnings(partitions)):
+            return
+        most, spans = MOST_RECALLED // len(self._partitions), {}
+        for partition in partitions:
+            end, stored = ends[partition.partition], self._turns.stored_until(partition.partition)
+            spans[partition] = range(max(stored, end - most, beginnings[partition]), end)
+            log.info("Redis lacks turns of %s[%d]: reading them again from Kafka", *partition)
+        async for chunk in self._assignment.reread(spans):
+            passed = [Passed(_as_slice(chunk), dict.fromkeys(FEEDS, FOREVER))]
+            await self._in_dialogues(passed, self.in_doubt(passed, has_prompts), has_prompts, now)
+
+    async def _as_of(
+        self,
+        feed: Feed,
+        lookup_with: Callable[[Holes | None], Lookup[Found]],
+        passed: Sequence[Passed],
+        now: int,
+    ) -> list[Found]:
+        """From the local copies where they settle it, then from more and more of the history in Redis."""
+
+        def new_lookup() -> Lookup[Found]:
+            return lookup_with(Holes.of(self._store.board.progress, feed, self._lifetimes[feed]))
+
+        local, lookup = self.local.feeds[feed], new_lookup()
+        results: list[Found] = []
+        unsettled: dict[int, Utterance] = {}
+        for held, covered in passed:
+            covered_until = covered[feed]
+            for utterance in held.utterances:
+                found = None
+                if utterance.record_time <= covered_until:
+                    history = local.get(utterance.device_id)
+                    if not (history and (found := lookup.find(utterance, history, widest=False))):
+                        unsettled[len(results)] = utterance
+                results.append(found or lookup.in_doubt(utterance))
+        for reach in (self.local.feed_reach, NAMED_REACH):
+            if not unsettled:
+                break
+            histories = await self._store.read(feed, unsettled.values(), reach, now)
+            lookup = new_lookup()  # Reading may have shown an eviction.
+            for index, utterance in list(unsettled.items()):
+                if found := lookup.find(utterance, histories[utterance.device_id], reach == NAMED_REACH):
+                    results[index] = found
+                    del unsettled[index]
+            for device, history in histories.items():
+                local.put(device, history)
+        return results
+
+
+def _as_slice(chunk: Chunk) -> Slice:
+    utterances = []
+    for record in chunk.records:
+        with suppress(BadRecord):
+            if utterance := events.decode_utterance(record.value, record.offset, record.timestamp):
+                utterances.append(utterance)
+    return Slice(chunk.partition.partition, utterances, chunk.start, chunk.next_offset, 0.0, Demand(), {})

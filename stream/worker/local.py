@@ -1,0 +1,26 @@
+"""A worker's copies of histories, of every kind."""
+
+from stream.core.copies import Copies
+from stream.core.events import FEEDS
+from stream.core.history import History, Kind
+from stream.core.turns import Turns
+
+FEED_BYTES = 96 << 20  # For each.
+TURN_BYTES = 192 << 20
+USUAL_REACH = 8  # Screens or prompts on either side of an utterance.
+SPARE_TURNS = 2  # Beyond those that an utterance needs, for a repeat or a late one.
+
+
+class LocalCopies:
+    def __init__(self, wanted_turns: int) -> None:
+        self.feeds = {feed: Copies[History](FEED_BYTES, USUAL_REACH) for feed in FEEDS}
+        self.turns = Copies[Turns](TURN_BYTES, wanted_turns + SPARE_TURNS)
+        self.feed_reach, self.turn_reach = USUAL_REACH, wanted_turns + SPARE_TURNS
+
+    def drop(self, kind: Kind, device: str) -> None:
+        (self.turns if kind == "turns" else self.feeds[kind]).drop(device)
+
+    def clear(self) -> None:
+        self.turns.clear()
+        for copies in self.feeds.values():
+            copies.clear()

@@ -1,0 +1,120 @@
+"""Writing to Kafka in whole batches, until the brokers have confirmed them all.
+
+A partition has one batch on its way at a time, so nothing overtakes a batch that was refused. After any
+failure the producer is replaced, because its sequence numbers may have a gap.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Generic, TypeVar
+
+from aiokafka import AIOKafkaProducer, errors
+
+from models.errors import UserError
+from stream.settings import Settings
+from stream.worker.aiokafka_support import abandon
+from stream.worker.logs import close_soon
+
+log = logging.getLogger("deixis.kafka")
+
+Place = tuple[str, int]  # A topic and a partition number, which wraps round.
+Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes | None]], int]  # Key, value, headers, time.
+_Item = TypeVar("_Item")
+
+ATTEMPT_TIMEOUT = 10.0  # Then what is left is packed again, so an answer that has become late says so.
+_RETRY_PAUSE = 0.5
+_BATCH_BYTES = 512 << 10
+_TOO_LARGE = errors.MessageSizeTooLargeError, errors.RecordListTooLargeError
+_PASSING = TimeoutError, errors.KafkaTimeoutError, errors.OutOfOrderSequenceNumber, errors.UnknownProducerId
+
+
+class Outbox(Generic[_Item]):
+    def __init__(
+        self,
+        settings: Settings,
+        pack: Callable[[Iterable[_Item], int], Iterable[Message]],
+        too_large: Callable[[str, _Item], Sequence[_Item]],
+        compression: str | None = None,
+    ) -> None:
+        """`pack` also takes the time. `too_large` gives what to send in place of an item that is refused."""
+        self._pack, self._too_large = pack, too_large
+        self._options = {
+            **settings.kafka_client(),
+            "enable_idempotence": True,
+            "compression_type": compression,
+            "max_batch_size": _BATCH_BYTES,
+            "request_timeout_ms": int(1000 * ATTEMPT_TIMEOUT),
+        }
+        self._producer: AIOKafkaProducer | None = None
+        self._batch_bytes: dict[str, int] = {}  # For topics that have refused a batch.
+
+    async def prepare(self, topics: Iterable[str]) -> None:
+        """Spares the first send a wait."""
+        producer = await self._connect()
+        await asyncio.gather(*map(producer.partitions_for, topics))
+
+    async def stop(self) -> None:
+        if self._producer:
+            await abandon(self._producer)
+
+    async def send(self, parcels: Mapping[Place, list[_Item]], is_wanted: Callable[[], bool]) -> bool:
+        """Empties the lists. Gives False if it failed and was then no longer wanted."""
+        while places := [place for place, items in parcels.items() if items]:
+            try:
+                await self._attempt(parcels, places)
+            except (errors.KafkaError, TimeoutError) as error:
+                self._disconnect()
+                if isinstance(error, _TOO_LARGE):
+                    continue
+                stuck = next((topic for topic, partition in places if parcels[topic, partition]), "a topic")
+                if not (isinstance(error, _PASSING) or getattr(error, "retriable", False)):
+                    raise UserError(f"Kafka refused a write to {stuck} ({type(error).__name__})") from None
+                log.warning("Kafka did not confirm a write to %s (%s)", stuck, type(error).__name__)
+                if not is_wanted():
+                    return False
+                await asyncio.sleep(_RETRY_PAUSE)
+        return True
+
+    async def _attempt(self, parcels: Mapping[Place, list[_Item]], places: Sequence[Place]) -> None:
+        async with asyncio.timeout(ATTEMPT_TIMEOUT):
+            producer = self._producer or await self._connect()
+            sends = (self._deliver(producer, *place, parcels[place]) for place in places)
+            failures = [
+                failure for failure in await asyncio.gather(*sends, return_exceptions=True) if failure
+            ]
+        if failures:
+            raise next(
+                (failure for failure in failures if not isinstance(failure, errors.KafkaError)), failures[0]
+            )
+
+    async def _deliver(self, producer: AIOKafkaProducer, topic: str, number: int, items: list[_Item]) -> None:
+        partition = number % len(await producer.partitions_for(topic))
+        while items:
+            batch, most = producer.create_batch(), self._batch_bytes.get(topic)
+            for key, value, headers, timestamp in self._pack(items, time.time_ns() // 1_000_000):
+                # A full batch refuses a message; an empty one takes any.
+                is_full = batch.append(timestamp=timestamp, key=key, value=value, headers=headers) is None
+                if is_full or (most and batch.size() >= most):
+                    break
+            count, size = batch.record_count(), batch.size()
+            try:
+                await (await producer.send_batch(batch, topic, partition=partition))
+            except _TOO_LARGE:
+                if count == 1:
+                    items[:1] = self._too_large(topic, items[0])
+                else:
+                    self._batch_bytes[topic] = max(1, min(size, most or size) // 2)
+                raise
+            del items[:count]
+
+    async def _connect(self) -> AIOKafkaProducer:
+        self._producer = AIOKafkaProducer(**self._options)
+        await self._producer.start()
+        return self._producer
+
+    def _disconnect(self) -> None:
+        if self._producer:
+            close_soon(abandon(self._producer))
+        self._producer = None
