@@ -61,7 +61,8 @@ async def understand(stream: StreamT[Batch]) -> None:
 async def publish(stream: StreamT[Answered]) -> None:
     """Sends intent events, slot events and dead letters, and waits until Kafka has them all."""
     async for answered in stream:
-        await pipeline.publish(answered)
+        with app.stopping_on_failure():
+            await pipeline.publish(answered)
 
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]
@@ -76,10 +77,8 @@ async def measure_lag() -> None:
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]
 async def watch_progress() -> None:
-    try:
+    with app.stopping_on_failure():
         pipeline.watch()
-    except UserError as error:
-        await app.fail(error)
 
 
 @app.page("/metrics")

@@ -52,13 +52,15 @@ class DeadLetters:
     async def resend(self, causes: Sequence[str], again: bool, skip: Callable[[str], None]) -> int:
         """Gives how many were sent. `skip` is told of each one that cannot be."""
 
+        sent = 0
+
         def too_large(topic: str, record: ConsumerRecord) -> Sequence[ConsumerRecord]:
             nonlocal sent
             sent -= 1
             skip(f"{topic}[{record.partition}] offset {record.offset} is now too large for its topic")
             return ()
 
-        outbox, sent = Outbox(self._settings, _pack, too_large, compression="zstd"), 0
+        outbox = Outbox(self._settings, _pack, too_large, compression="zstd")
         try:
             async for letters, reached in self._chunks(causes, again):
                 parcels: dict[Place, list[ConsumerRecord]] = defaultdict(list)
@@ -99,10 +101,14 @@ class DeadLetters:
             return None
         if letter.is_whole:  # Older letters do not have their record's time. Theirs is the nearest.
             return dataclasses.replace(record, timestamp=record.timestamp or letter.refused_at)
-        span = {TopicPartition(record.topic, record.partition): range(record.offset, record.offset + 1)}
-        if not (found := [each async for chunk in self._read(span) for each in chunk.records]):
-            skip(f"{record.topic}[{record.partition}] no longer has offset {record.offset}")
-        return found[0] if found else None
+        partition = TopicPartition(record.topic, record.partition)
+        async with self._group(letter.cause, [partition]) as group:
+            end = (await group.end_offsets([partition]))[partition]
+        async for chunk in self._read({partition: range(record.offset, min(end, record.offset + 1))}):
+            if chunk.records and record.timestamp in (0, chunk.records[0].timestamp):
+                return chunk.records[0]
+        skip(f"{record.topic}[{record.partition}] no longer has offset {record.offset}")
+        return None
 
     def _read(self, spans: Mapping[TopicPartition, range]) -> AsyncIterator[Chunk]:
         return read_spans(self._settings, spans, _PATIENCE)

@@ -18,8 +18,6 @@ from stream.core.history import FOREVER
 from stream.core.join import MAYBE_ASKED, NAMED_REACH, NOT_ASKED, Asked, Context, Joined
 from stream.core.turns import Stored, Turns
 
-_LONGEST_SPEECH_MS = 10_000
-
 
 class Unbroken(Struct, frozen=True):
     """Every turn in an utterance partition is stored from the offset `since` up to `until`."""
@@ -58,6 +56,7 @@ class Dialogues:
         """`turns` counts the one in hand."""
         self._silence_ms, self.most_earlier = silence_ms, turns - 1
         self.wanted = max(1, turns - 1)  # It takes one to show that a prompt is used up.
+        self.reach_ms = 2 * turns * silence_ms  # A silence may come before each turn and each prompt.
 
     def place(
         self, request: Joined, asked: Asked, lane: Lane, known: Turns, widest: bool
@@ -74,7 +73,10 @@ class Dialogues:
         if is_short and known.start and not widest:
             return None
         is_cut = is_short and (known.start > 0 or said.timestamp < known.deleted_until)
-        past = _Past(turns, is_cut, mended and mended + _clock_lead(said, lane.now), lane)
+        missed_until = mended and mended + said.clock_lead(lane.now)
+        past = _Past(
+            turns, is_cut, missed_until if missed_until > said.timestamp - self.reach_ms else 0, lane
+        )
         is_forgotten = said.timestamp < known.deleted_until < FOREVER
         is_new = own is None and not is_forgotten
         if own is None:
@@ -159,12 +161,6 @@ class Dialogues:
         else:
             may_lack = may_lack or (len(earlier) < self.most_earlier and past.may_lack(silent_since, None))
         return earlier[::-1], may_lack
-
-
-def _clock_lead(said: Utterance, now: int) -> int:
-    """How far ahead the device's clock may be, if it is seen to be. Speech began before it was sent."""
-    lead = said.timestamp - min(said.record_time, now)
-    return lead + _LONGEST_SPEECH_MS if lead > 0 else 0
 
 
 def in_doubt(request: Joined) -> Joined:

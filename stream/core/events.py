@@ -13,6 +13,7 @@ from models.schema import Acts, Alternative, Id, Items, Speech, Text
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
+LONGEST_SPEECH_MS = 10_000  # As a rule. It hides a clock that is ahead by less.
 
 Feed = Literal["screens", "prompts"]  # The inputs that utterances are joined with.
 FEEDS: tuple[Feed, ...] = get_args(Feed)
@@ -77,8 +78,13 @@ class Utterance(Struct, frozen=True, gc=False):
     confidence: float | None = None
     alternatives: tuple[Alternative, ...] | None = None
     speech: Speech | None = None
-    size: int = 0  # In bytes, as sent.
+    size: int = 0  # Of its record, in bytes.
     record: Any = None  # What it was read from, in case it becomes a dead letter after all.
+
+    def clock_lead(self, now: int) -> int:
+        """How far ahead the device's clock may be, if it is seen to be. Speech began before it was sent."""
+        lead = self.timestamp - min(self.record_time, now)
+        return lead + LONGEST_SPEECH_MS if lead > 0 else 0
 
 
 class Change(Struct, frozen=True, gc=False):
@@ -104,7 +110,7 @@ prompt_events = msgspec.json.Decoder(PromptEvent)
 
 
 def decode_utterance(
-    value: bytes | None, offset: int, record_time: int, record: object = None
+    value: bytes | None, offset: int, record_time: int, size: int = 0, record: object = None
 ) -> Utterance | None:
     """None for a partial result, which is skipped."""
     if value is None:
@@ -126,7 +132,7 @@ def decode_utterance(
         event.confidence,
         event.alternatives,
         event.speech,
-        len(value),
+        size,
         record,
     )
 

@@ -55,6 +55,7 @@ class _Stall:
     offset: int  # What was first waited for.
     seconds: float = 0.0
     still: float = 0.0  # Of those, since the mark last moved at all, as it does in a rebuild.
+    outage: float = 0.0  # Of those, with Redis down or being refilled.
 
 
 class _Lane:
@@ -143,6 +144,7 @@ class Gate:
         self._last_tick, self._last_progress = now, progress
         for source, stall in self._stalls.items():
             stall.seconds += tick
+            stall.outage += tick if _is_out(source, progress) and _is_out(source, before) else 0
             stall.still = stall.still + tick if progress.marks.get(source) == before.marks.get(source) else 0
         for partition, mark in progress.marks.items():
             furthest = self._furthest.get(partition, -1)
@@ -159,8 +161,14 @@ class Gate:
         stall, mark = self._stalls[source], progress.marks.get(source)
         if mark and self.is_overdue(held):
             return stall.still >= self._timeout
-        outage = mark.rebuilding if mark else not progress.marks
-        return stall.seconds >= (min(OUTAGE_TIMEOUT, self._timeout) if outage else self._timeout)
+        return stall.seconds >= self._timeout or (
+            stall.outage >= OUTAGE_TIMEOUT and _is_out(source, progress)
+        )
+
+
+def _is_out(source: Part, progress: Progress) -> bool:
+    mark = progress.marks.get(source)
+    return mark.rebuilding if mark else not progress.marks
 
 
 def _cuts(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int, int]]:

@@ -5,31 +5,48 @@ from typing import Self
 
 from msgspec import Struct
 
-from stream.core.events import Feed, Utterance
-from stream.core.history import History, is_event, source
+from stream.core.events import LONGEST_SPEECH_MS, Feed, Utterance
+from stream.core.history import History, entry_time, is_event, source
 from stream.core.progress import Progress
 
 
 class Holes(Struct, frozen=True):
-    deleted: Mapping[int, int]  # By partition, as in a Mark.
+    deleted: Mapping[int, int]  # These three are by partition, as in a Mark.
     compacted: Mapping[int, int]
+    replaced: Mapping[int, int]
     until: int  # Before this record time, a device with no event may have had one that still counts.
+    evicted_until: int
+    now: int
 
     @classmethod
-    def of(cls, progress: Progress, feed: Feed, lifetime_ms: int) -> Self | None:
+    def of(cls, progress: Progress, feed: Feed, lifetime_ms: int, now: int) -> Self | None:
         """None for a feed that is whole. An event counts for `lifetime_ms`."""
         marks = {partition: mark for (kind, partition), mark in progress.marks.items() if kind == feed}
         deleted = {p: mark.deleted_before for p, mark in marks.items() if mark.deleted_before}
         compacted = {p: mark.compacted_before for p, mark in marks.items() if mark.compacted_before}
-        lost_at = max([progress.evicted_at, *(mark.unread_until for mark in marks.values())])
-        return cls(deleted, compacted, lost_at and lost_at + lifetime_ms) if lost_at or compacted else None
+        replaced = {p: marks[p].replaced_before for p in compacted}
+        lost_at = max(
+            progress.expired_until, progress.evicted_until, *(m.unread_until for m in marks.values())
+        )
+        if not (lost_at or compacted):
+            return None
+        return cls(
+            deleted, compacted, replaced, lost_at and lost_at + lifetime_ms, progress.evicted_until, now
+        )
 
     def may_hide(self, utterance: Utterance, history: History, place: int) -> bool:
         """Whether the event that is needed may be missing. `place` is the utterance's in the history."""
-        is_replaced = place < len(history.entries)  # Compaction spares a device's last record.
-        if not place or not is_event(found := history.entries[place - 1]):
-            return utterance.record_time < self.until or (is_replaced and bool(self.compacted))
-        return _precedes(found, self.deleted) or (is_replaced and _precedes(found, self.compacted))
+        entries = history.entries
+        # Compaction spares a device's last record, so only a later one shows that one may be missing.
+        is_replaced = self.replaced and place < len(entries) and _precedes(entries[place], self.replaced)
+        if not place or not is_event(found := entries[place - 1]):
+            return bool(is_replaced) or utterance.record_time < self.until
+        # A history that was evicted may have begun again with an event that came out of order.
+        if self.evicted_until and entry_time(found) < self.evicted_until + max(
+            LONGEST_SPEECH_MS, utterance.clock_lead(self.now)
+        ):
+            return True
+        return _precedes(found, self.deleted) or bool(is_replaced and _precedes(found, self.compacted))
 
 
 def _precedes(entry: bytes, ends: Mapping[int, int]) -> bool:

@@ -33,6 +33,7 @@ class Mark(Struct, frozen=True, omit_defaults=True):
     reading: str = ""  # Names one pass through the partition. Offsets compare only within one.
     deleted_before: int = 0  # Kafka deleted records before this offset, and they were never read.
     compacted_before: int = 0  # Likewise, but only records that a later one of their device replaced.
+    replaced_before: int = 0  # Those later ones lie before this offset.
     unread_until: int = 0  # The record time of the first record after some that were never read.
 
 
@@ -49,7 +50,9 @@ UNKNOWN_DEMAND = Demand(since=0)
 class Progress(Struct, frozen=True):
     marks: Mapping[Part, Mark] = {}
     demands: Mapping[int, Demand] = {}
-    evicted_at: int = 0  # When Redis was last found to have evicted keys, in epoch milliseconds.
+    # What was stored before these times, in epoch milliseconds, may be gone.
+    expired_until: int = 0
+    evicted_until: int = 0
 
     def needed_since(self, utterance_partitions: Iterable[int]) -> int:
         return min((self.demands.get(p, UNKNOWN_DEMAND).since for p in utterance_partitions), default=0)

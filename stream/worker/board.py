@@ -2,9 +2,9 @@
 
 Format 1, under the deployment's namespace:
 
-{join.v1}:progress    a hash: `epoch`, `changes`, `evictions`, `evicted-at`, and JSON for each partition:
-                      `mark:<n>` of the screens, `prompt-mark:<n>` of the prompts, and `demand:<n>` and
-                      `turns:<n>` of the utterances
+{join.v1}:progress    a hash: `epoch` and when it `began`, `changes`, `evictions` and `evicted-at`; and
+                      JSON for each partition: `mark:<n>` of the screens, `prompt-mark:<n>` of the prompts,
+                      and `demand:<n>` and `turns:<n>` of the utterances
 {join.v1}:changes     a list of JSON arrays of the histories last written, newest last: a device's id for
                       its screens, and otherwise the key. After "" may come each one's time, as text
 
@@ -54,8 +54,9 @@ class Exchange(NamedTuple):
 
 
 class Board:
-    def __init__(self, redis: Redis, settings: Settings) -> None:
-        self._redis = redis
+    def __init__(self, redis: Redis, settings: Settings, history_ttl: int) -> None:
+        self._redis, self._history_ttl_ms = redis, 1000 * history_ttl
+        self._expired_until = 0
         self._keys = [settings.qualified("{join.v1}:progress"), settings.qualified("{join.v1}:changes")]
         self._scripts: dict[str, Command] = {}
         self._fields: dict[bytes, bytes] = {}
@@ -66,11 +67,11 @@ class Board:
     def is_slow(self) -> bool:
         return min(self._round_trips) > SLOW
 
-    async def attach(self) -> None:
+    async def attach(self, now: int) -> None:
         """Comes first, and again after any error."""
         scripts = lua.ATTACH, lua.INSPECT, lua.MARK, lua.EXCHANGE
         self._scripts = await load_scripts(self._redis, scripts, changes=_CHANGES_KEPT)
-        self._note(await self._call(lua.ATTACH, secrets.token_hex(8), PROGRESS_TTL))
+        self._note(await self._call(lua.ATTACH, secrets.token_hex(8), PROGRESS_TTL, now))
 
     async def exchange(
         self, marks: Mapping[Part, Mark], demands: Mapping[int, Demand], news: Sequence[News]
@@ -99,11 +100,12 @@ class Board:
         """Their replies. An empty one proves nothing unless Redis still has all that it had."""
         *replies, flat = await run_all(self._redis, [*reads, self._command(lua.INSPECT, now)])
         fields = dict(zip(flat[::2], flat[1::2], strict=True))
-        latest = _parse(fields)
+        self._expired_until = now - self._history_ttl_ms
+        latest = _parse(fields, self._expired_until)
         if fields.get(b"epoch") != self._fields[b"epoch"] or latest.has_lost_since(self.progress):
             raise HistoryLost
         # Newer marks count only with the news that came before them.
-        self.progress = msgspec.structs.replace(self.progress, evicted_at=latest.evicted_at)
+        self.progress = msgspec.structs.replace(latest, marks=self.progress.marks)
         return replies
 
     async def require_unmoved(self, parts: Iterable[Part]) -> None:
@@ -139,7 +141,7 @@ class Board:
 
     def _note(self, flat: list[bytes]) -> None:
         self._fields = dict(zip(flat[::2], flat[1::2], strict=True))
-        self.progress = _parse(self._fields)
+        self.progress = _parse(self._fields, self._expired_until)
 
 
 def _field(part: Part) -> bytes:
@@ -165,7 +167,8 @@ def _unpack(change: bytes) -> Iterator[News]:
         yield "screens", name, timestamp
 
 
-def _parse(fields: Mapping[bytes, bytes]) -> Progress:
+def _parse(fields: Mapping[bytes, bytes], expired_until: int) -> Progress:
+    has_expired = int(fields.get(b"began", 0)) < expired_until  # An epoch begins by storing everything anew.
     named = [(*field.partition(b":")[::2], value) for field, value in fields.items()]
     return Progress(
         {
@@ -175,5 +178,6 @@ def _parse(fields: Mapping[bytes, bytes]) -> Progress:
             if kind == name
         },
         {int(partition): _demands.decode(value) for kind, partition, value in named if kind == b"demand"},
+        expired_until if has_expired else 0,
         int(fields.get(b"evicted-at", 0)),
     )

@@ -20,9 +20,6 @@ class DeadLetter(NamedTuple):
     message: str
     is_whole: bool = True  # Otherwise it only points to the record.
 
-    def size(self) -> int:
-        return len(self.record.value or b"") + len(self.record.key or b"")
-
     def packed(self, now: int) -> Message:
         record = self.record
         why = {

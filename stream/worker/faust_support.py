@@ -8,7 +8,9 @@ delivery, and makes four tasks a record. `source` and `sink` use aiokafka direct
 import logging
 import os
 import threading
-from signal import Signals
+from collections.abc import Iterator
+from contextlib import contextmanager
+from signal import SIGTERM, Signals, raise_signal
 from typing import Any
 
 import faust
@@ -18,6 +20,8 @@ from faust.types import AgentT
 from models.errors import UserError
 from stream.settings import Settings
 from stream.worker.pipeline import Pipeline
+
+log = logging.getLogger("deixis.worker")
 
 _STOP_WITHIN = 4.5  # Seconds.
 _REPEAT_AFTER = 5.0
@@ -31,14 +35,14 @@ def _exit_soon() -> None:
 
 
 class _Unrepeated(logging.Filter):
-    """While a broker is away, aiokafka logs the same few lines hundreds of times a second."""
+    """While a broker is away, the libraries log the same few lines hundreds of times a second."""
 
     def __init__(self) -> None:
         super().__init__()
         self._logged: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.name.startswith("aiokafka") and record.levelno >= logging.WARNING:
+        if record.name.startswith(("aiokafka", "mode.timers")) and record.levelno >= logging.WARNING:
             place = record.pathname, record.lineno
             if abs(record.created - self._logged.get(place, 0)) < _REPEAT_AFTER:
                 return False
@@ -68,6 +72,11 @@ class _Worker(faust.Worker):
         except (UserError, OSError) as error:  # Such as a port in use. Faust would add tracebacks.
             raise SystemExit(f"deixis: {error}") from None
 
+    def stop_and_shutdown(self) -> None:
+        super().stop_and_shutdown()
+        if isinstance(self.app, App) and self.app.failure:
+            raise SystemExit(f"deixis: {self.app.failure}")
+
     def _schedule_shutdown(self, signal: Signals) -> None:
         _exit_soon()
         super()._schedule_shutdown(signal)
@@ -94,6 +103,7 @@ class App(faust.App):
             worker_redirect_stdouts=False,
         )
         self.pipeline = Pipeline(settings)
+        self.failure: UserError | None = None
 
     async def on_first_start(self) -> None:
         """Replaces making a data folder, which only tables need."""
@@ -102,11 +112,18 @@ class App(faust.App):
 
     async def _on_agent_error(self, agent: AgentT[Any], exc: BaseException) -> None:
         """Stops the worker. Faust would restart the agent, without the batch that it held."""
-        await self.fail(exc)
-
-    async def fail(self, error: BaseException) -> None:
-        _exit_soon()
         self.pipeline.abandon()
-        if isinstance(error, UserError):
-            raise SystemExit(f"deixis: {error}") from None
-        await self.crash(error)
+        _exit_soon()
+        await self.crash(exc)
+
+    @contextmanager
+    def stopping_on_failure(self) -> Iterator[None]:
+        """A failure that an operator can mend ends the worker with one message, and no traceback."""
+        try:
+            yield
+        except UserError as error:
+            self.pipeline.abandon()
+            if not self.failure:
+                log.error("stopping: %s", error)
+                self.failure = error
+                raise_signal(SIGTERM)

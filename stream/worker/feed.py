@@ -70,7 +70,7 @@ class ContextFeed:
 
     async def attach(self, now: int) -> None:
         """Records fetched before this are of no use: fetch again."""
-        await self._store.attach()
+        await self._store.attach(now)
         stored, prober = self._store.board.progress.marks, self._assignment.prober
         ends, beginnings = await self.ends(), await prober.beginnings(self._partitions)
         if ends is None or beginnings is None:
@@ -173,21 +173,19 @@ class ContextFeed:
 
     def _advanced(self, mark: Mark, partition: TopicPartition, fetch: Fetch, changes: _Changes) -> Mark:
         """The partition's mark once the fetch is stored."""
-        position, clock, compacted_before = fetch.positions[partition], None, mark.compacted_before
-        if fetch.compacted.get(partition, 0) > mark.offset:
-            compacted_before = fetch.compacted[partition]
-        # Only a device's next record shows that one may have been compacted, so such a stretch is not paced.
-        if fetch.ends.get(partition, 0) - position > progress.LONG_BACKLOG and not compacted_before:
+        position, clock = fetch.positions[partition], None
+        end = fetch.ends.get(partition, position)
+        if (compacted := fetch.compacted.get(partition, 0)) > mark.offset:
+            mark = replace(mark, compacted_before=compacted, replaced_before=max(compacted, end))
+        # Only a device's next record shows that one was compacted, so those are all read without pacing.
+        if end - position > progress.LONG_BACKLOG and position >= mark.replaced_before:
             # Records that reached Kafka late, as in a backfill, cover only the times that they show.
             self._clocks[partition].advance(
                 (change.device_id, min(record.timestamp, change.timestamp)) for record, change in changes
             )
             clock = self._clocks[partition].read()
         offset = max(mark.offset, position)
-        rebuilding = offset < self.handled[partition]
-        return replace(
-            mark, offset=offset, clock=clock, rebuilding=rebuilding, compacted_before=compacted_before
-        )
+        return replace(mark, offset=offset, clock=clock, rebuilding=offset < self.handled[partition])
 
     async def _skip_the_expired(self, marks: dict[Part, Mark], needed_since: int) -> None:
         """Starts a long rebuild at the first record that an unanswered utterance could still use."""

@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
@@ -33,7 +34,8 @@ from stream.worker.turn_log import TurnLog
 
 log = logging.getLogger("deixis.redis")
 
-MOST_RECALLED = 50_000  # Turns, over all of a worker's partitions. Answers wait meanwhile.
+MOST_RECALLED = 20_000  # Turns, over all of a worker's partitions. Answers wait meanwhile.
+_WIDE_READS = 32  # At once. Each may bring hundreds of screens.
 
 
 class Finder:
@@ -52,7 +54,7 @@ class Finder:
             "prompts": 1000 * settings.dialogue_silence_s,
         }
         dialogues = settings.dialogues(model_turns)
-        self.local = LocalCopies(dialogues.wanted)
+        self.local, self._reach_ms = LocalCopies(dialogues.wanted), dialogues.reach_ms
         self._turns, self._reads_turns = TurnLog(dialogues, store, self.local), dialogues.most_earlier > 0
 
     @property
@@ -69,15 +71,11 @@ class Finder:
         screens = functools.partial(ScreenLookup, self._lifetimes["screens"])
         requests = await self._as_of("screens", screens, passed, now)
         if not (has_prompts or self._reads_turns):
-            await self._turns.excuse(self._partitions)
             return requests
         starts = {held.partition: held.start for held, _ in reversed(passed)}
-        if missing := {p: start for p, start in starts.items() if self._turns.stored_until(p) < start}:
-            # Turns are recalled with their prompts and after any tombstones, so those must be stored.
-            if not requests or any(each.has_timed_out for each in passed) or self._store.board.is_slow:
-                return list(map(dialogue.in_doubt, requests))
-            with suppress(KafkaError, TimeoutError):
-                await self._recall(missing, has_prompts, now)
+        missing = {p: start for p, start in starts.items() if self._turns.stored_until(p) < start}
+        if missing and not await self._recall(missing, passed, has_prompts, now):
+            return list(map(dialogue.in_doubt, requests))  # These turns are then recalled with the rest.
         await self._in_dialogues(passed, requests, has_prompts, now)
         return requests
 
@@ -91,19 +89,36 @@ class Finder:
         )
         await self._turns.join([held for held, _ in passed], requests, asked, now)
 
-    async def _recall(self, ends: Mapping[int, int], has_prompts: bool, now: int) -> None:
-        """Stores the last turns before these offsets that Redis lacks, from Kafka."""
-        partitions = [self._partitions[number] for number in ends]
-        if not (beginnings := await self._assignment.prober.beginnings(partitions)):
-            return
+    async def _recall(
+        self, ends: Mapping[int, int], passed: Sequence[Passed], has_prompts: bool, now: int
+    ) -> bool:
+        """Stores the last turns before these offsets that Redis lacks, from Kafka. False if not yet."""
+        # Their prompts and any tombstones have to be stored first, which only an utterance's fence shows.
+        times = [held.demand.since for held, _ in passed if held.utterances]
+        if not times or any(each.has_timed_out for each in passed) or self._store.board.is_slow:
+            return False
+        since = max(0, min(now, *times) - min(self._reach_ms, self.lifetime_ms))
+        firsts = await self._assignment.prober.first_since({self._partitions[n]: since for n in ends})
+        if firsts is None:
+            return False
+        starts = {
+            p.partition: min(first.offset if first else FOREVER, ends[p.partition])
+            for p, first in firsts.items()
+        }
+        await self._turns.skip_to(
+            {n: start for n, start in starts.items() if start > self._turns.stored_until(n)}, since
+        )
         most, spans = MOST_RECALLED // len(self._partitions), {}
-        for partition in partitions:
-            end, stored = ends[partition.partition], self._turns.stored_until(partition.partition)
-            spans[partition] = range(max(stored, end - most, beginnings[partition]), end)
-            log.info("Redis lacks turns of %s[%d]: reading them again from Kafka", *partition)
-        async for chunk in self._assignment.reread(spans):
-            passed = [Passed(_as_slice(chunk), dict.fromkeys(FEEDS, FOREVER))]
-            await self._in_dialogues(passed, self.in_doubt(passed, has_prompts), has_prompts, now)
+        for number, end in ends.items():
+            spans[self._partitions[number]] = range(max(self._turns.stored_until(number), end - most), end)
+        log.info("Redis lacks turns: reading up to %d again from Kafka", sum(map(len, spans.values())))
+        try:
+            async for chunk in self._assignment.reread(spans):
+                recalled = [Passed(_as_slice(chunk), dict.fromkeys(FEEDS, FOREVER))]
+                await self._in_dialogues(recalled, self.in_doubt(recalled, has_prompts), has_prompts, now)
+        except KafkaError:
+            return False
+        return True
 
     async def _as_of(
         self,
@@ -115,7 +130,7 @@ class Finder:
         """From the local copies where they settle it, then from more and more of the history in Redis."""
 
         def new_lookup() -> Lookup[Found]:
-            return lookup_with(Holes.of(self._store.board.progress, feed, self._lifetimes[feed]))
+            return lookup_with(Holes.of(self._store.board.progress, feed, self._lifetimes[feed], now))
 
         local, lookup = self.local.feeds[feed], new_lookup()
         results: list[Found] = []
@@ -129,17 +144,17 @@ class Finder:
                     if not (history and (found := lookup.find(utterance, history, widest=False))):
                         unsettled[len(results)] = utterance
                 results.append(found or lookup.in_doubt(utterance))
-        for reach in (self.local.feed_reach, NAMED_REACH):
-            if not unsettled:
-                break
-            histories = await self._store.read(feed, unsettled.values(), reach, now)
-            lookup = new_lookup()  # Reading may have shown an eviction.
-            for index, utterance in list(unsettled.items()):
-                if found := lookup.find(utterance, histories[utterance.device_id], reach == NAMED_REACH):
-                    results[index] = found
-                    del unsettled[index]
-            for device, history in histories.items():
-                local.put(device, history)
+        for reach, together in ((self.local.feed_reach, len(results)), (NAMED_REACH, _WIDE_READS)):
+            waiting = iter(list(unsettled.items()))
+            while some := dict(islice(waiting, together)):
+                histories = await self._store.read(feed, some.values(), reach, now)
+                lookup = new_lookup()  # Reading may have shown an eviction.
+                for index, utterance in some.items():
+                    if found := lookup.find(utterance, histories[utterance.device_id], reach == NAMED_REACH):
+                        results[index] = found
+                        del unsettled[index]
+                for device, history in histories.items():
+                    local.put(device, history)
         return results
 
 

@@ -21,7 +21,7 @@ from stream.worker.board import News
 from stream.worker.dead_letters import DeadLetter
 from stream.worker.feed import ContextFeed
 from stream.worker.finder import Finder
-from stream.worker.logs import Offsets
+from stream.worker.logs import Offsets, size_of
 from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
 
@@ -106,7 +106,10 @@ class Joiner:
             utterances = []
             for record in fetch.records.get(partition, ()):
                 try:
-                    if said := events.decode_utterance(record.value, record.offset, record.timestamp, record):
+                    size = size_of(record)
+                    if said := events.decode_utterance(
+                        record.value, record.offset, record.timestamp, size, record
+                    ):
                         utterances.append(said)
                 except BadRecord as error:
                     self._refused[number].append(DeadLetter(record, error.cause, str(error)))
@@ -124,7 +127,7 @@ class Joiner:
     def _overfull(self) -> set[TopicPartition]:
         held = self._gate.held()
         refused = sum(
-            LEAST_WEIGHT + letter.size() for letters in self._refused.values() for letter in letters
+            LEAST_WEIGHT + size_of(letter.record) for letters in self._refused.values() for letter in letters
         )
         return {self._partitions[n] for n in held} if sum(held.values()) + refused > MOST_HELD else set()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from stream.settings import Settings
 from stream.worker.aiokafka_support import read_carefully
@@ -15,8 +15,16 @@ Offsets = Mapping[TopicPartition, int]
 
 REQUEST_TIMEOUT = 2.0
 _CHUNK = 2000
+_HEADER_BYTES = 150  # Of memory, beside its contents.
 _Answer = TypeVar("_Answer")
 _closing: set[asyncio.Task[None]] = set()
+
+
+def size_of(record: ConsumerRecord) -> int:
+    size: int = record.serialized_key_size + record.serialized_value_size
+    for name, value in record.headers:
+        size += _HEADER_BYTES + len(name) + len(value or b"")
+    return size
 
 
 def close_soon(closing: Coroutine[Any, Any, None]) -> None:
@@ -87,7 +95,7 @@ class Chunk(NamedTuple):
 async def read_spans(
     settings: Settings, spans: Mapping[TopicPartition, range], patience: float
 ) -> AsyncIterator[Chunk]:
-    """The committed records at these offsets. Raises TimeoutError after `patience` seconds with none."""
+    """The committed records at these offsets. It fails after `patience` seconds with none."""
     read_carefully()
     options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest", "fetch_max_wait_ms": 20}
     consumer = AIOKafkaConsumer(**settings.kafka_client(), **options)
@@ -103,6 +111,8 @@ async def read_spans(
                     records, position = await _next_after(consumer, partition, offset)
                 yield Chunk(partition, [r for r in records if r.offset < end], offset, min(position, end))
                 offset = position
+    except TimeoutError:
+        raise KafkaTimeoutError from None
     finally:
         close_soon(consumer.stop())
 

@@ -94,9 +94,10 @@ class Outbox(Generic[_Item]):
         while items:
             batch, most = producer.create_batch(), self._batch_bytes.get(topic)
             for key, value, headers, timestamp in self._pack(items, time.time_ns() // 1_000_000):
+                if most and batch.record_count() and batch.size() + _size(key, value, headers) > most:
+                    break
                 # A full batch refuses a message; an empty one takes any.
-                is_full = batch.append(timestamp=timestamp, key=key, value=value, headers=headers) is None
-                if is_full or (most and batch.size() >= most):
+                if batch.append(timestamp=timestamp, key=key, value=value, headers=headers) is None:
                     break
             count, size = batch.record_count(), batch.size()
             try:
@@ -118,3 +119,7 @@ class Outbox(Generic[_Item]):
         if self._producer:
             close_soon(abandon(self._producer))
         self._producer = None
+
+
+def _size(key: bytes | None, value: bytes | None, headers: Iterable[tuple[str, bytes | None]]) -> int:
+    return len(key or b"") + len(value or b"") + sum(len(name) + len(each or b"") for name, each in headers)

@@ -42,7 +42,9 @@ async def require_redis(settings: Settings) -> None:
             with suppress(RedisError):  # Not every server or user allows INFO.
                 memory = await redis.info("memory")
                 if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
-                    log.warning("Redis may evict histories when full: set maxmemory-policy noeviction")
+                    log.warning(
+                        "Redis may evict keys, which degrades answers: set maxmemory-policy noeviction"
+                    )
     except (RedisError, OSError, ValueError, TypeError) as error:
         where = settings.redis_address()
         raise UserError(

@@ -75,11 +75,12 @@ local function figure(section, name)
 end
 """
 
-# ARGV: an epoch to use if there is none, and the time to live.
+# ARGV: an epoch to use if there is none, the time to live, and the time.
 ATTACH = (
     _FIGURE
     + """
 redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
+redis.call('HSETNX', KEYS[1], 'began', ARGV[3])
 redis.call('HSETNX', KEYS[1], 'changes', 0)
 redis.call('HSETNX', KEYS[1], 'evictions', figure('stats', 'evicted_keys') or 0)
 redis.call('EXPIRE', KEYS[1], ARGV[2])

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from stream.settings import Settings
 from stream.worker.aiokafka_support import read_carefully, watch_compaction
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans
+from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans, size_of
 from stream.worker.metrics import Metrics
 from stream.worker.topics import Topics
 
@@ -49,6 +49,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._inputs, self._metrics = topics.inputs, metrics
         self._refused: dict[TopicPartition, int] = {}  # Offsets that a broker says it does not have.
         self._reported: dict[TopicPartition, int] = {}  # Removals before these offsets are no news.
+        self._handing_over = asyncio.Lock()
         self.assignment: Assignment | None = None
 
     async def start(self) -> None:
@@ -106,7 +107,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             for partition, some in handful.items():
                 records[partition] += some
                 count += len(some)
-                size += sum([record.serialized_value_size for record in some])
+                size += sum(map(size_of, some))
         return dict(records)
 
     async def _place(self, assignment: Assignment) -> None:
@@ -159,6 +160,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         await self.hand_over()
 
     async def hand_over(self) -> None:
-        assignment, self.assignment = self.assignment, None
-        if assignment:
-            await assignment.hand_over()
+        async with self._handing_over:  # A worker that is stopped in a rebalance lets that handover finish.
+            assignment, self.assignment = self.assignment, None
+            if assignment:
+                await assignment.hand_over()

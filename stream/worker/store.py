@@ -39,16 +39,16 @@ class DeviceWrite(NamedTuple):
 
 class HistoryStore:
     def __init__(self, redis: Redis, settings: Settings) -> None:
-        self._redis, self.board = redis, Board(redis, settings)
         self._prefixes = {kind: settings.qualified(prefix) for kind, prefix in PREFIXES.items()}
         # Progress expires well before any entry that it vouches for and that is not yet stale.
         self._ttl = 2 * PROGRESS_TTL + max(settings.screen_max_age_s, settings.dialogue_silence_s)
+        self._redis, self.board = redis, Board(redis, settings, self._ttl)
         self._scripts: dict[str, Command] = {}
 
     async def responds(self) -> bool:
         return await responds(self._redis)
 
-    async def attach(self) -> None:
+    async def attach(self, now: int) -> None:
         """Comes first, and again after any error."""
         self._scripts = await load_scripts(
             self._redis,
@@ -60,7 +60,7 @@ class HistoryStore:
             most_bytes=MOST_BYTES,
             lead=TURNS,
         )
-        await self.board.attach()
+        await self.board.attach(now)
 
     async def write(
         self, writes: Mapping[Part, Mapping[Name, DeviceWrite]], needed_since: int, now: int

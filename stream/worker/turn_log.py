@@ -24,28 +24,30 @@ class TurnLog:
         self._dialogues, self._store, self._board = dialogues, store, store.board
         self._local, self._usual_reach = local.turns, local.turn_reach
 
-    async def excuse(self, partitions: Iterable[int]) -> None:
-        """Until the first prompt is sent, a turn that is not stored is not missed."""
-        if unexcused := [p for p in partitions if self._board.unbroken(p) != Unbroken()]:
-            await self._board.set_unbroken(dict.fromkeys(unexcused, Unbroken()))
-
     def stored_until(self, partition: int) -> int:
-        """The offset of the first turn that Redis lacks. None is excused for a model that reads them."""
-        known = self._board.unbroken(partition)
-        return known.until if known and not (known.until == FOREVER and self._dialogues.most_earlier) else 0
+        """The offset of the first turn that Redis lacks."""
+        return self._unbroken(partition).until
+
+    async def skip_to(self, offsets: Mapping[int, int], time: int) -> None:
+        """Does without the turns before these offsets, which are all from before this time."""
+        mended = {partition: max(time, self._unbroken(partition).mended) for partition in offsets}
+        await self._board.set_unbroken(
+            {p: Unbroken(offset, offset, mended[p]) for p, offset in offsets.items()}
+        )
 
     async def join(
         self, slices: Sequence[Slice], requests: list[Joined], asked: Sequence[Asked], now: int
     ) -> None:
         """Replaces each of the slices' `requests`."""
-        unbroken: dict[int, Unbroken] = {}
+        unbroken = {held.partition: self._unbroken(held.partition) for held in slices}
         for held in slices:
-            unbroken[held.partition] = self._extended(unbroken.get(held.partition), held, now)
+            unbroken[held.partition] = _extended(unbroken[held.partition], held, now)
+        lanes = self._lanes(slices, unbroken, now)
         new: dict[str, list[Stored]] = defaultdict(list)
 
         def place(numbers: Iterable[int], read: Mapping[str, Turns] | None, widest: bool) -> list[int]:
             """Gives those that need more history, and every later one of their devices."""
-            unsettled, stuck, lanes = [], set(), self._lanes(slices, unbroken, now)
+            unsettled, stuck = [], set()
             for n in numbers:
                 device = requests[n].utterance.device_id
                 known = None if device in stuck else self._local.get(device) if read is None else read[device]
@@ -79,24 +81,25 @@ class TurnLog:
         await self._store.write_turns(new, self._board.progress.needed_since(unbroken), now)
         await self._board.set_unbroken(unbroken)
 
-    def _extended(self, known: Unbroken | None, held: Slice, now: int) -> Unbroken:
-        """As it will be once the slice is stored."""
-        if known is None:
-            until = self.stored_until(held.partition)
-            known = replace(self._board.unbroken(held.partition) or Unbroken(), until=until)
-        if known.until < held.start:
-            # Those that were missed come before this slice in the log.
-            times = sorted(utterance.record_time for utterance in held.utterances[:3]) or [now]
-            return Unbroken(held.start, held.next_offset, min(now, times[len(times) // 2]))
-        is_further = held.next_offset < known.until < FOREVER  # This is a replay.
-        return known if is_further else replace(known, until=held.next_offset)
+    def _unbroken(self, partition: int) -> Unbroken:
+        known = self._board.unbroken(partition)
+        return known if known and known.until < FOREVER else Unbroken(until=0)
 
     def _lanes(self, slices: Sequence[Slice], unbroken: Mapping[int, Unbroken], now: int) -> list[Lane]:
-        """One for each utterance. An eviction may have taken any device's turns."""
-        lanes, evicted_at = [], self._board.progress.evicted_at
+        """One for each utterance. Any device's turns may be among those that Redis has let go of."""
+        lanes, progress = [], self._board.progress
+        let_go_until = max(progress.expired_until, progress.evicted_until)
         for held in slices:
             known = unbroken[held.partition]
-            if evicted_at > known.mended:
-                known = replace(known, mended=evicted_at)
-            lanes += [Lane(held.partition, known, now)] * len(held.utterances)
+            lane = Lane(held.partition, replace(known, mended=max(known.mended, let_go_until)), now)
+            lanes += [lane] * len(held.utterances)
         return lanes
+
+
+def _extended(known: Unbroken, held: Slice, now: int) -> Unbroken:
+    """As it will be once the slice is stored."""
+    if held.start <= known.until:
+        return replace(known, until=max(known.until, held.next_offset))
+    # Those that were missed come before this slice in the log.
+    times = sorted(utterance.record_time for utterance in held.utterances[:3]) or [now]
+    return Unbroken(held.start, held.next_offset, min(now, times[len(times) // 2]))

@@ -52,14 +52,13 @@ def _summarise(episodes):
     by_name = defaultdict(list)
     for episode in episodes:
         by_name[episode.name].append(episode)
-    print("\n| Fault | Times | Longest wait, median | At most | Degraded | Repeats |")
+    print("\n| Fault | Times | Silence, median | At most | Longest wait | Degraded | Repeats |")
     for name in filter(by_name.get, FAULTS):
         own = by_name[name]
-        waits = [episode.longest_wait / 1000 for episode in own]
+        silences, wait = [e.silence / 1000 for e in own], max(e.longest_wait for e in own) / 1000
+        seconds = " | ".join(f"{each:.1f}" for each in (median(silences), max(silences), wait))
         degraded, repeats = sum(e.degraded for e in own), sum(e.repeats for e in own)
-        print(
-            f"| {name} | {len(own)} | {median(waits):.1f} | {max(waits):.1f} | {degraded:,} | {repeats:,} |"
-        )
+        print(f"| {name} | {len(own)} | {seconds} | {degraded:,} | {repeats:,} |")
 
 
 if __name__ == "__main__":

@@ -14,22 +14,22 @@ class Fault(NamedTuple):
     strike: Callable
     may_degrade: bool
     may_repeat: bool
-    longest_wait_s: int  # For an utterance that is sent meanwhile.
+    resumes_within_s: int
 
 
 FAULTS = {}
 
 
-def fault(name, may_degrade=False, may_repeat=False, longest_wait_s=15):
+def fault(name, may_degrade=False, may_repeat=False, resumes_within_s=15):
     def register(strike):
-        FAULTS[name] = Fault(strike, may_degrade, may_repeat, longest_wait_s)
+        FAULTS[name] = Fault(strike, may_degrade, may_repeat, resumes_within_s)
 
     return register
 
 
 def broker_fault(name):
     """Much of the wait is Kafka's own."""
-    return fault(name, may_degrade=True, may_repeat=True, longest_wait_s=60)
+    return fault(name, may_degrade=True, may_repeat=True, resumes_within_s=60)
 
 
 def redis_fault(name):
@@ -104,7 +104,7 @@ def _(stage):
     _limit_answers(stage, 1 << 20)
 
 
-@fault("all answers refused", may_repeat=True, longest_wait_s=30)
+@fault("all answers refused", may_repeat=True, resumes_within_s=30)
 def _(stage):
     stage.exits_are_expected, before = True, set(stage.workers)
     _limit_answers(stage, 100)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from tests.faults.traffic import SKEWS
 
@@ -19,7 +20,8 @@ class Episode:
     ended: int
     may_degrade: bool = False
     may_repeat: bool = False
-    longest_wait: int = 0  # Of the utterances sent meanwhile.
+    silence: int = 0  # The longest time for which the utterances of any one partition got no new answer.
+    longest_wait: int = 0  # Of an utterance sent meanwhile, catching up included.
     degraded: int = 0
     repeats: int = 0
 
@@ -28,6 +30,7 @@ class Episode:
 class Verdict:
     counts: Counter = field(default_factory=Counter)
     breaches: dict = field(default_factory=lambda: defaultdict(list))  # Descriptions, by kind.
+    answered_at: dict = field(default_factory=lambda: defaultdict(set))  # By the utterance's partition.
 
     def breach(self, kind, *details):
         self.breaches[kind].append(" ".join(map(str, details)))
@@ -49,6 +52,10 @@ def judge(logs, episodes):
                 verdict.breach("lost" if record.fate else "wrongly refused", record)
     for place, cause in letters.items():
         verdict.breach("invented", place, cause)
+    for times in verdict.answered_at.values():
+        for before, after in pairwise(sorted(times)):
+            episode = episode_at((before + after) // 2)
+            episode.silence = max(episode.silence, after - before)
     verdict.counts["dead letters"] = len(logs.dead_letters)
     return verdict
 
@@ -92,6 +99,7 @@ class _Device:
         for number, answer in enumerate(sorted(answers, key=lambda answer: answer.appended)):
             episode, context = self._episode_at(answer.appended), answer.context
             if number == 0:
+                verdict.answered_at[said.place[1]].add(answer.appended)
                 sent_in = self._episode_at(said.sent)
                 sent_in.longest_wait = max(sent_in.longest_wait, answer.appended - said.sent)
             if number >= copies:

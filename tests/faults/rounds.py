@@ -35,6 +35,6 @@ def play(kafka, folder, seed, names, rate, sabotage=""):
     for description in stage.breaches:
         verdict.breach("conduct", description)
     for episode in episodes:
-        if episode.longest_wait > 1000 * FAULTS[episode.name].longest_wait_s:
+        if episode.silence > 1000 * FAULTS[episode.name].resumes_within_s:
             verdict.breach("slow", episode)
     return verdict, episodes, stage.peak_memory

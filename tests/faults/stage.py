@@ -115,10 +115,15 @@ class Stage:
         return result
 
     def settle(self):
-        """Until the workers have committed all that is in Kafka now."""
+        """Until the workers have caught up: they commit all that is in Kafka within a moment."""
         self.until(lambda: all(map(_is_ready, self.workers)))
-        ends = self.until(self._ends)
-        self.until(lambda: self._has_committed(ends))
+
+        def is_prompt():
+            began, ends = time.monotonic(), self.until(self._ends)
+            self.until(lambda: self._has_committed(ends))
+            return time.monotonic() - began < 3
+
+        self.until(is_prompt)
 
     def _supervise(self):
         for worker in list(self.workers):

@@ -16,7 +16,7 @@ RAISES, HANGS = "a phrase that the model raises on", "a phrase that the model ha
 LONG = "play " + "the one about a very long engagement and " * 45
 DAY = 86_400_000
 SKEWS = {"ahead": DAY, "behind": -DAY}  # Until their clocks are put right.
-_TICK = 0.05
+_TICK = 0.1
 _TEXTS = ("play the second one", "select the last one", "yes", "seven", "what is the weather", "read dune")
 _TYPES = ("Onscreen_Movie", "Onscreen_Book", "Onscreen_Music", "Onscreen_Product")
 _NAMES = ("Dune", "Heat", "Jane Eyre", "Night Train", "Jolene", "The Long Winter")
@@ -50,7 +50,7 @@ class Traffic:
             began = max(began, time.monotonic() - tick * _TICK - 1)  # Kafka's outages leave no great burst.
             self._send("consistent", self._context(tick))
             self._send("murmur2", self._utterances())
-            if tick % 20 == 0:
+            if tick % 10 == 0:
                 self._transact()
 
     def _send(self, partitioner, records):
@@ -95,7 +95,7 @@ class Traffic:
     def _context(self, tick):
         self._stamp()
         rng, screens = self._rng, self._topics.screens
-        for device in (*self._some_devices(0.4), *(SKEWS if tick % 4 == 0 else ())):
+        for device in (*self._some_devices(0.4), *(SKEWS if tick % 2 == 0 else ())):
             luck = rng.random()
             if device.endswith("2") and luck < 0.1:
                 yield screens, device, None
@@ -106,16 +106,16 @@ class Traffic:
             else:
                 self._showing[device] = event["screen_id"]
             yield from [(screens, device, event)] * (2 if 0.6 < luck < 0.62 else 1)
-        if tick % 600 < 100:  # A thousand a second.
-            yield from ((screens, "chatty", self._screen("chatty", ago)) for ago in range(49, -1, -1))
-        for device in (*self._some_devices(0.8), *(SKEWS if tick % 30 == 0 else ())):
+        if tick % 300 < 50:  # A thousand a second.
+            yield from ((screens, "chatty", self._screen("chatty", ago)) for ago in range(99, -1, -1))
+        for device in (*self._some_devices(0.8), *(SKEWS if tick % 15 == 0 else ())):
             if device in SKEWS or device.endswith(("0", "1")):
                 yield self._topics.prompts, device, self._event(device, text="For how many people?")
 
     def _utterances(self):
         self._stamp()
         rng, topic = self._rng, self._topics.utterances
-        for device in (*self._some_devices(1), *rng.sample([*SKEWS, "chatty"], 1)):
+        for device in (*self._some_devices(1), *rng.sample([*SKEWS, "chatty"], 2)):
             event, luck = self._utterance(device, rng.randrange(1200)), rng.random()
             if luck < 0.0005:
                 event = b"\xff{" if luck < 0.00025 else event | {"timestamp": 1798761600, "fate": "invalid"}

@@ -1,5 +1,6 @@
 """What Kafka or Redis has lost, or cannot give in time. On the simulation, so each story takes a moment."""
 
+import asyncio
 import json
 import random
 from collections import Counter
@@ -119,6 +120,8 @@ def test_a_compacted_screen_is_degraded_and_the_last_one_is_joined(world):
     world.send(utterance("first of its device", 15, device="d2"), utterance("screenless", 15, device="d3"))
     contexts = world.settle()
     assert contexts.pop("at 25") in (("joined", "c"), DEGRADED)
+    world.send(screen("first", 50, device="d4"), utterance("before any", 45, device="d4"))
+    assert world.settle()["before any"] == NONE
     assert contexts == {
         "at 15": DEGRADED,
         "at 35": ("joined", "d"),
@@ -151,13 +154,14 @@ def test_an_evicted_history_is_degraded_until_there_is_room_to_rebuild_it(own_re
     world.run(world.redis.ping())
     world.run(world.redis.config_set("maxmemory", int(1.5 * world.run(world.redis.info())["used_memory"])))
     assert not world.run(world.redis.exists(name))
-    world.send(utterance("evicted", 1), utterance("kept", 1, device="d2"))
-    assert world.settle() == {"evicted": DEGRADED, "kept": ("joined", "b")}
+    world.send(screen("out of order", -5), screen("new", MINUTE, device="d2"), utterance("evicted", 1))
+    world.send(utterance("unseen", 1, device="d3"), utterance("shown since", MINUTE, device="d2"))
+    assert world.settle() == {"evicted": DEGRADED, "unseen": DEGRADED, "shown since": ("joined", "new")}
 
     world.run(world.redis.config_set("maxmemory", 0))
     world.epoch_ms += 1000
     world.send(utterance("rebuilt", 2), utterance("screenless", 2, device="d3"))
-    assert list(world.settle().values())[2:] == [("joined", "a"), NONE]
+    assert list(world.settle().values())[3:] == [("joined", "a"), NONE]
 
 
 def test_lookups_that_keep_failing_hold_answers_only_briefly(world):
@@ -247,3 +251,52 @@ def test_a_dead_letter_waits_with_its_neighbours_so_a_handover_does_not_repeat_i
     restart(world)
     pass_time(world, world.workers[0], 1)
     assert (len(world.answers), len(world.dead_letters)) == (1, 1)
+
+
+def test_one_lost_connection_in_a_wait_for_another_worker_is_no_outage(world):
+    world.assign(by_topic)
+    _, answerer, _ = world.workers
+    world.send(screen("before", -1))
+    world.settle()
+    world.send(screen("a", 0), utterance("u", 1))
+    pass_time(world, answerer, 6)
+    answerer.joiner._lose_redis(TimeoutError())
+    world.now += 3
+    pass_time(world, answerer, 1)
+    assert world.settle() == {"u": ("joined", "a")}
+
+
+def test_an_utterance_that_comes_after_its_history_may_have_expired_is_degraded(world):
+    world.send(screen("a", 0), utterance("in time", 1))
+    world.settle()
+    world.epoch_ms += DAY
+    world.run(world.redis.delete(world.settings.qualified("screens.v1:d1")))
+    restart(world)
+    world.send(utterance("sent again", 1), utterance("today", DAY))
+    assert world.settle() == {"in time": ("joined", "a"), "sent again": DEGRADED, "today": NONE}
+
+
+def test_the_first_prompt_is_used_up_by_an_utterance_that_was_answered_in_an_outage(world, monkeypatch):
+    world.send(utterance("before any prompt", 0))
+    world.settle()
+    world.send(prompt(1), utterance("in the outage", 2))
+    with monkeypatch.context() as outage:
+        outage.setattr(store.HistoryStore, "responds", lambda store: asyncio.sleep(0, False))
+        world.workers[0].joiner._lose_redis(OSError())
+        pass_time(world, world.workers[0], 3)
+    world.now += 1
+    world.send(utterance("after", 3))
+    world.settle()
+    assert [(joined.prompt, joined.context.dialogue) for joined, _ in world.answers[1:]] == [
+        (None, "degraded"),
+        (None, None),
+    ]
+
+
+def test_large_headers_count_towards_what_a_worker_holds(new_world):
+    world = new_world(join_wait_ms=500)
+    world.send(*(utterance(f"u{n}", n) for n in range(100)))
+    for record in world.log[world.topics.utterances, 0]:
+        record.headers = [("trace", bytes(200_000))]
+    world.workers[0].step()
+    assert world.workers[0].assignment.paused() == {(world.topics.utterances, 0)}
