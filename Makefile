@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 
-.PHONY: demo test lint accuracy variants dialogue starter bench-dialogue bench-gpu lock
+.PHONY: demo test lint faults limits accuracy variants dialogue starter bench-dialogue bench-gpu lock
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -16,6 +16,12 @@ lint: .venv/dev.ok
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+faults: .venv/dev.ok  ## The long fault run, about 45 minutes. It and limits need Linux, java, mvn and redis-server.
+	$(BIN)/python -m tests.faults $(OPTIONS)
+
+limits: .venv/dev.ok  ## Overload, a million devices, large events and a day's backlog.
+	$(BIN)/python -m pytest tests/benchmarks/limits.py
 
 accuracy: .venv/dev.ok  ## Compares the worker with predict, then scores the default model on $(DATA).
 	$(BIN)/python -m pytest tests/benchmarks/agreement.py --data $(DATA)

@@ -10,7 +10,7 @@ A partition's utterances leave in the order that they came. Times passed in are 
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from stream.core.events import FEEDS, Feed, Utterance
@@ -118,6 +118,12 @@ class Gate:
             upcoming.until,
         )
 
+    def divide(self, most: int) -> None:
+        """Cuts up any slice that has more utterances than this."""
+        for lane in self._lanes.values():
+            if any(len(held.utterances) > most for held in lane.waiting):
+                lane.waiting = deque(part for held in lane.waiting for part in _divided(held, most))
+
     def passing(self, progress: Progress, now: float) -> list[Passed]:
         """The slices that may go now, oldest first. They stay held until they are released."""
         self._time_stalls(progress, now)
@@ -181,6 +187,16 @@ def _cuts(utterances: Sequence[Utterance]) -> Iterator[tuple[int, int, int]]:
             start, weight = end, 0
     if weight:
         yield start, len(utterances), weight
+
+
+def _divided(held: Slice, most: int) -> Iterator[Slice]:
+    utterances, start = held.utterances, held.start
+    for first in range(0, len(utterances) or 1, most):
+        part, end = utterances[first : first + most], first + most
+        after = utterances[end].offset if end < len(utterances) else held.next_offset
+        weight = held.weight * len(part) // (len(utterances) or 1)
+        yield replace(held, utterances=part, start=start, next_offset=after, weight=weight)
+        start = after
 
 
 def _awaited(held: Slice, progress: Progress) -> tuple[dict[Part, int], dict[Feed, int]]:

@@ -30,6 +30,7 @@ class Mark(Struct, frozen=True, omit_defaults=True):
     offset: int  # Every record before this is in Redis.
     clock: int | None = None  # The record time at `offset`, only in a long backlog.
     rebuilding: bool = False  # Redis lost records that it had, and they are being read again.
+    usual_bytes: int = 0  # The mean size of its recent records.
     reading: str = ""  # Names one pass through the partition. Offsets compare only within one.
     deleted_before: int = 0  # Kafka deleted records before this offset, and they were never read.
     compacted_before: int = 0  # Likewise, but only records that a later one of their device replaced.
@@ -64,6 +65,9 @@ class Progress(Struct, frozen=True):
     def is_far_ahead(self, mark: Mark) -> bool:
         """Whether this partition should wait for the utterances."""
         return mark.clock is not None and mark.clock >= self.wanted_until() + 2 * MARGIN_MS
+
+    def usual_bytes(self) -> int:
+        return max((mark.usual_bytes for mark in self.marks.values()), default=0)
 
     def has_lost_since(self, earlier: "Progress") -> bool:
         return any(p not in self.marks or self.marks[p].offset < m.offset for p, m in earlier.marks.items())

@@ -25,6 +25,7 @@ from stream.worker.topics import Topics
 log = logging.getLogger("deixis.redis")
 
 _INSPECT_EVERY_MS = 1000
+_SIZE_MEMORY = 100  # How many records the usual size so far counts for.
 
 _Changes = list[tuple[ConsumerRecord, Change | Forget]]
 
@@ -175,6 +176,10 @@ class ContextFeed:
         """The partition's mark once the fetch is stored."""
         position, clock = fetch.positions[partition], None
         end = fetch.ends.get(partition, position)
+        if changes:
+            before = _SIZE_MEMORY if mark.usual_bytes else 0
+            total = before * mark.usual_bytes + sum([record.serialized_value_size for record, _ in changes])
+            mark = replace(mark, usual_bytes=max(1, total // (before + len(changes))))
         if (compacted := fetch.compacted.get(partition, 0)) > mark.offset:
             mark = replace(mark, compacted_before=compacted, replaced_before=max(compacted, end))
         # Only a device's next record shows that one was compacted, so those are all read without pacing.

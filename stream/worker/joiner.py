@@ -29,6 +29,7 @@ log = logging.getLogger("deixis.redis")
 
 BATCH = 2048 * LEAST_WEIGHT  # A batch takes what is ready, up to about this weight, and never waits to fill.
 MOST_HELD = 50_000 * LEAST_WEIGHT
+_CONTEXT_BYTES = 2 << 20  # Of the screens in a batch, if they are of the usual size.
 _LONGEST_STEP = 1.0  # Other workers may be waiting for the screens in the next fetch.
 _SLOW_PATIENCE = 5.0  # How long an utterance waits for a Redis that is slow.
 _RETRY_REDIS = 0.5
@@ -83,7 +84,9 @@ class Joiner:
         handled = {p: offset for p, offset in self._feed.handled.items() if offset != self._positions[p]}
         self._positions.update(handled)
         deadline = self._clock() + _LONGEST_STEP
-        for passed in _in_batches(self._gate.passing(self._feed.progress, self._clock())):
+        most = max(1, _CONTEXT_BYTES // (self._feed.progress.usual_bytes() or 1))
+        self._gate.divide(most)
+        for passed in _in_batches(self._gate.passing(self._feed.progress, self._clock()), most):
             if (requests := await self._find(passed, fetch.time)) is None:
                 break
             self._gate.release(passed)
@@ -201,14 +204,15 @@ class Joiner:
                 self.too_late[kind] += 1
 
 
-def _in_batches(passed: Sequence[Passed]) -> Iterator[list[Passed]]:
+def _in_batches(passed: Sequence[Passed], most_utterances: int) -> Iterator[list[Passed]]:
     batch: list[Passed] = []
-    weight = 0
+    weight = count = 0
     for part in passed:
         batch.append(part)
         weight += part.slice.weight
-        if weight >= BATCH:
+        count += len(part.slice.utterances)
+        if weight >= BATCH or count >= most_utterances:
             yield batch
-            batch, weight = [], 0
+            batch, weight, count = [], 0, 0
     if batch:
         yield batch

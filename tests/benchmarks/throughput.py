@@ -17,7 +17,7 @@ from redis import Redis
 from models.readers import read_examples
 from models.training.recipe import Recipe
 from models.training.trainer import train
-from tests.support.deployment import Deployment, metric
+from tests.support.deployment import Deployment, metric, peak_memory
 from tests.support.events import prompt, screen, utterance
 
 DEVICES, TURNS, ROUNDS = 10_000, 15, 3
@@ -56,9 +56,8 @@ def answers_a_cpu_second(deployment, events):
     rate = total / (seconds() - start)
     assert metric(worker, "deixis_utterances_total", context_status="joined") == total
     assert metric(worker, "deixis_dialogue_context_total", kind="prompt") == len(events.get("prompts", ()))
-    memory = Path(f"/proc/{worker.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
     redis.flushdb()
-    return rate, int(memory) / 1024
+    return rate, peak_memory(worker) >> 20
 
 
 def test_throughput(request, real_kafka, own_redis, tmp_path, capsys):

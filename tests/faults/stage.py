@@ -3,7 +3,6 @@
 import multiprocessing
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import NewTopic
@@ -11,7 +10,7 @@ from redis import Redis
 
 from tests.faults import oracle
 from tests.faults.traffic import send_until
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, peak_memory
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 
@@ -151,15 +150,6 @@ class Stage:
                         self.breaches.append(f"the commit of {place} went back to {offset}")
                     self._committed[place] = offset
         return all(self._committed.get(place, 0) >= end for place, end in ends.items())
-
-
-def peak_memory(worker):
-    """In bytes; 0 where the system does not say."""
-    with suppress(OSError, IndexError):
-        return 1024 * int(
-            Path(f"/proc/{worker.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-        )
-    return 0
 
 
 def _is_ready(worker):

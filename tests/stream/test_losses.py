@@ -5,6 +5,7 @@ import json
 import random
 from collections import Counter
 from contextlib import ExitStack, closing
+from itertools import accumulate
 
 import pytest
 
@@ -154,8 +155,10 @@ def test_an_evicted_history_is_degraded_until_there_is_room_to_rebuild_it(own_re
     world.run(world.redis.ping())
     world.run(world.redis.config_set("maxmemory", int(1.5 * world.run(world.redis.info())["used_memory"])))
     assert not world.run(world.redis.exists(name))
-    world.send(screen("out of order", -5), screen("new", MINUTE, device="d2"), utterance("evicted", 1))
-    world.send(utterance("unseen", 1, device="d3"), utterance("shown since", MINUTE, device="d2"))
+    world.send(screen("out of order", -5), utterance("evicted", 1), utterance("unseen", 1, device="d3"))
+    world.settle()
+    world.epoch_ms += MINUTE
+    world.send(screen("new", MINUTE, device="d2"), utterance("shown since", MINUTE, device="d2"))
     assert world.settle() == {"evicted": DEGRADED, "unseen": DEGRADED, "shown since": ("joined", "new")}
 
     world.run(world.redis.config_set("maxmemory", 0))
@@ -300,3 +303,13 @@ def test_large_headers_count_towards_what_a_worker_holds(new_world):
         record.headers = [("trace", bytes(200_000))]
     world.workers[0].step()
     assert world.workers[0].assignment.paused() == {(world.topics.utterances, 0)}
+
+
+def test_large_screens_make_small_batches_and_each_is_committed_alone(world):
+    large = [{"id": str(n), "type": "Onscreen_Movie", "name": "x" * 300} for n in range(500)]
+    world.send(screen("s", 0, large), *(utterance(f"u{n}", n) for n in range(100)))
+    assert set(world.settle().values()) == {("joined", "s")}
+    counts = [len(batch.requests) for batch in world.batches if batch.requests]
+    ends = [batch.offsets[world.topics.utterances, 0] for batch in world.batches if batch.requests]
+    assert max(counts) <= 12
+    assert ends == list(accumulate(counts))

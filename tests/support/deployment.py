@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -165,3 +166,11 @@ def metric(worker, name, **labels):
     values = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
     assert values, f"no series {name} {labels}"
     return sum(values)
+
+
+def peak_memory(worker):
+    """In bytes; 0 where the system does not say."""
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{worker.process.pid}/status").read_text()
+        return 1024 * int(status.split("VmHWM:")[1].split()[0])
+    return 0

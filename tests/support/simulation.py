@@ -91,6 +91,7 @@ class SimulatedWorker:
         async for batch in self.joiner.step(fetch):
             self.assignment.begin(batch.offsets)
             world.answers += [(joined, len(world.sent)) for joined in batch.requests]
+            world.batches.append(batch)
             world.dead_letters += batch.dead_letters
             self.assignment.finish(batch.offsets)
         if commit:
@@ -116,7 +117,7 @@ class World:
             TopicPartition(topic, n): [] for topic, count in self._counts.items() for n in range(count)
         }
         self.committed, self.beginnings = defaultdict(int), defaultdict(int)
-        self.sent, self.dead_letters = [], []
+        self.sent, self.batches, self.dead_letters = [], [], []
         self.answers = []  # Each with how many events had been sent by then.
         self.now, self.epoch_ms = 0.0, T0
         self._runner = asyncio.Runner()
@@ -146,8 +147,9 @@ class World:
         # Each topic hashes keys in its own way, as different producers do.
         number = zlib.crc32(f"{topic[-6:]}{key}".encode()) // 7 % self._counts[topic]
         records = self.log[TopicPartition(topic, number)]
+        sizes = len(key), len(value or b"")
         records.append(
-            ConsumerRecord(topic, number, len(records), timestamp, 0, key.encode(), value, None, 0, 0, ())
+            ConsumerRecord(topic, number, len(records), timestamp, 0, key.encode(), value, None, *sizes, ())
         )
 
     def kept(self, partition, span):
