@@ -14,8 +14,8 @@ from models.errors import UserError
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
 from stream.worker.faust_support import App
+from stream.worker.inference import Answered
 from stream.worker.joiner import Batch
-from stream.worker.pipeline import Answered
 
 try:
     app = App(Settings.from_environment(os.environ))
@@ -72,13 +72,13 @@ async def commit_offsets() -> None:
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]
 async def measure_lag() -> None:
-    await pipeline.measure_lag()
+    await pipeline.vitals.measure_lag()
 
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]
 async def watch_progress() -> None:
     with app.stopping_on_failure():
-        pipeline.watch()
+        pipeline.vitals.watch()
 
 
 @app.page("/metrics")
@@ -88,10 +88,10 @@ async def metrics(view: View, request: Request) -> Response:
 
 @app.page("/healthz")
 async def healthz(view: View, request: Request) -> Response:
-    stuck = pipeline.stuck()
+    stuck = pipeline.vitals.stuck()
     return view.text(f"no progress in {', '.join(stuck)}\n", status=503) if stuck else view.text("ok\n")
 
 
 @app.page("/readyz")
 async def readyz(view: View, request: Request) -> Response:
-    return view.text("ready\n") if pipeline.is_ready() else view.text("not in the group\n", status=503)
+    return view.text("ready\n") if pipeline.vitals.is_ready() else view.text("not reading\n", status=503)

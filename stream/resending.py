@@ -15,6 +15,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from models.errors import UserError
 from stream.core.events import CAUSES
 from stream.settings import Settings
+from stream.worker.aiokafka_support import stop_consumer
 from stream.worker.dead_letters import Received
 from stream.worker.logs import Chunk, Offsets, read_spans
 from stream.worker.outbox import Message, Outbox, Place
@@ -85,6 +86,10 @@ class DeadLetters:
             letters = []
             for record in records:
                 received = Received.of(record)
+                if received.original.topic not in self._topics.inputs:
+                    received = received._replace(
+                        cause="foreign", message="not from this deployment, so never resent"
+                    )
                 is_resent = record.offset < self._resent.get(received.cause, {}).get(partition, 0)
                 place = received.original.topic, received.original.partition, received.original.offset
                 if seen.get(place) == received.original.timestamp:
@@ -96,9 +101,6 @@ class DeadLetters:
 
     async def _original(self, letter: Received, skip: Callable[[str], None]) -> ConsumerRecord | None:
         record = letter.original
-        if record.topic not in self._topics.inputs:
-            skip(f"a letter from {record.topic!r} is not from this deployment's inputs")
-            return None
         if letter.is_whole:  # Older letters do not have their record's time. Theirs is the nearest.
             return dataclasses.replace(record, timestamp=record.timestamp or letter.refused_at)
         partition = TopicPartition(record.topic, record.partition)
@@ -124,7 +126,7 @@ class DeadLetters:
                 consumer.pause(*partitions)
                 yield consumer
         finally:
-            await consumer.stop()
+            await stop_consumer(consumer)
 
 
 def _pack(records: Iterable[ConsumerRecord], now: int) -> Iterator[Message]:

@@ -43,7 +43,8 @@ class Settings(Struct, frozen=True):
                 try:
                     values[field.name] = msgspec.convert(value, field.type, strict=False)
                 except msgspec.ValidationError as error:
-                    hint = "use auto, cpu or cuda" if field.name == "device" else error
+                    hint = "use auto, cpu or cuda" if field.name == "device" else str(error)
+                    hint = hint.replace("Expected `int`, got `str`", "use a whole number, with no unit")
                     raise UserError(f"{variable} cannot be {value!r}: {hint}") from None
         settings = cls(**values)
         settings.brokers()

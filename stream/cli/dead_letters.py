@@ -73,7 +73,7 @@ def list_letters(causes: tuple[str, ...], resent: bool, as_json: bool) -> None:
 def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
     """Send dead letters back, unchanged, to the partitions that they came from.
 
-    Each is sent once, so this is safe to repeat. One that is refused again is a new dead letter.
+    A letter that was sent before is left out. A record that is refused again becomes a new letter.
     """
     if bool(causes) == every:
         raise UserError("say which to send: either --cause CAUSE or --all")

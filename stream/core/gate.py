@@ -140,6 +140,11 @@ class Gate:
                 passed.append(Passed(held, covered_until))
         return sorted(passed, key=lambda each: each.slice.arrived)
 
+    def given_up(self) -> set[Part | None]:
+        """What is no longer waited for. None stands for the brokers."""
+        timed_out = (source for source, stall in self._stalls.items() if stall.seconds >= self._timeout)
+        return {None if source == _UNFENCED else source for source in timed_out}
+
     def release(self, passed: Iterable[Passed]) -> None:
         for held, _ in passed:
             self._lanes[held.partition].waiting.popleft()

@@ -4,14 +4,16 @@
   stop its partition for good. A batch that raises is read again by aiokafka's Python reader, leniently.
 - To a consumer, records removed by compaction look like a transaction's markers. Only the batches tell.
 - An idempotent producer retries for ever, and `stop` waits for it.
+- Stopping a client can raise the CancelledError of one of its own tasks, and leave its connections open.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer import fetcher
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import _MemoryRecordsPy
@@ -40,10 +42,13 @@ def watch_compaction() -> dict[TopicPartition, list[Compacted]]:
 async def abandon(producer: AIOKafkaProducer) -> None:
     """Stops it without sending what it still holds."""
     producer._closed = True
-    try:
-        await producer._sender.close()
-    finally:
-        await producer.client.close()
+    await asyncio.gather(producer._sender.close(), return_exceptions=True)
+    await producer.client.close()
+
+
+async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
+    await asyncio.gather(consumer.stop(), return_exceptions=True)
+    await consumer._client.close()
 
 
 class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]

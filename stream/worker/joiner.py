@@ -15,6 +15,7 @@ from stream.core.events import BadRecord, Feed
 from stream.core.gate import LEAST_WEIGHT, OUTAGE_TIMEOUT, Gate, Passed, Slice
 from stream.core.join import Joined
 from stream.core.latecomers import RecentAnswers
+from stream.core.progress import Part
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
 from stream.worker.board import News
@@ -70,6 +71,7 @@ class Joiner:
         self._probe: asyncio.Task[bool] | None = None
         self._next_attach = 0.0
         self._failing_since: float | None = None  # Of the lookups.
+        self._given_up: set[Part | None] = set()
         self.redis_is_up = True
         self.too_late = Counter[Feed]()  # For the caller to take.
 
@@ -97,6 +99,7 @@ class Joiner:
             refused, handled = [], {}
             if self._clock() > deadline:
                 break
+        self._report_stalls()
         if refused or handled:
             yield Batch(self.assignment, (), (), refused, handled)
         self.assignment.pause_only(self._feed.paused() | self._overfull())
@@ -172,7 +175,9 @@ class Joiner:
 
     def _lose_redis(self, error: Exception) -> None:
         if self.redis_is_up:
-            log.warning("lost the context in Redis (%r): answers wait briefly, then use none", error)
+            log.warning(
+                "cannot use Redis (%r): answers wait briefly, then are degraded until it is back", error
+            )
         else:
             self._next_attach = self._clock() + _RETRY_REDIS
         self.redis_is_up = False
@@ -197,6 +202,14 @@ class Joiner:
                 self._failing_since = None
                 return requests
         return self._finder.in_doubt(passed, self._feed.has_prompts)
+
+    def _report_stalls(self) -> None:
+        before, self._given_up = self._given_up, self._gate.given_up() if self._feed.is_attached else set()
+        for part in self._given_up - before:
+            if part:
+                log.warning("answers are degraded: nobody is storing %s[%d]. Is a transaction open?", *part)
+            else:
+                log.warning("answers are degraded: Kafka does not say where the screens and prompts end")
 
     def _count_late(self, news: Iterable[News]) -> None:
         for kind, device, timestamp in news:

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from stream.settings import Settings
-from stream.worker.aiokafka_support import read_carefully
+from stream.worker.aiokafka_support import read_carefully, stop_consumer
 
 Offsets = Mapping[TopicPartition, int]
 
@@ -68,7 +68,7 @@ class Prober:
 
     async def stop(self) -> None:
         if self._consumer:
-            await self._consumer.stop()
+            await stop_consumer(self._consumer)
 
     async def _ask(self, question: Callable[[AIOKafkaConsumer], Awaitable[_Answer]]) -> _Answer | None:
         async with self._turn:
@@ -81,7 +81,7 @@ class Prober:
                     return await question(consumer)
             except (KafkaError, TimeoutError):
                 self._consumer = None
-                close_soon(consumer.stop())
+                close_soon(stop_consumer(consumer))
                 return None
 
 
@@ -114,7 +114,7 @@ async def read_spans(
     except TimeoutError:
         raise KafkaTimeoutError from None
     finally:
-        close_soon(consumer.stop())
+        await stop_consumer(consumer)
 
 
 async def _next_after(

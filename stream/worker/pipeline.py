@@ -4,25 +4,18 @@ import asyncio
 import gc
 import logging
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from traceback import extract_tb
-from typing import NamedTuple
 
-from aiokafka import TopicPartition
 from prometheus_client import generate_latest
 
-from models.errors import UserError
 from models.model import Model
-from stream.core.health import Watch
-from stream.core.isolation import predict_apart
-from stream.core.routing import IntentEvent, Router
+from stream.core.routing import Router
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
-from stream.worker.dead_letters import DeadLetter
+from stream.worker.inference import Answered, answer
 from stream.worker.joiner import Batch, Joiner
 from stream.worker.metrics import Metrics
 from stream.worker.redis_client import connect, require_redis
@@ -30,19 +23,13 @@ from stream.worker.sink import Sink
 from stream.worker.source import Source
 from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics, require_topics
+from stream.worker.vitals import Vitals
 
 log = logging.getLogger("deixis.worker")
 
 _POLL_IDLE = 0.1
 _POLL_HOLDING = 0.002
 _CLOSE_TIMEOUT = 1.0
-_BUSY_FETCH = 1000  # Records. With so many to do, a worker may leave a partition to wait its turn.
-_GIVE_UP_AFTER = 4  # Times the wait before it is called stuck.
-
-
-class Answered(NamedTuple):
-    batch: Batch
-    events: list[IntentEvent]
 
 
 class Pipeline:
@@ -56,10 +43,6 @@ class Pipeline:
         self._joined = asyncio.Event()  # Clear while the join is at work on a fetch.
         self._joined.set()
         self._is_closing = False
-        self._last_fetch: Fetch | None = None
-        self._ends: dict[TopicPartition, int] = {}
-        self._watch = Watch()
-        self._done = Counter[str]()  # Fetches, busy ones, and batches sent.
 
     async def open(self) -> None:
         """Raises UserError, before anything is read, if the worker could not do its job."""
@@ -74,6 +57,7 @@ class Pipeline:
         await require_redis(settings)
         self._redis = connect(settings)
         self._source, self._sink = Source(settings, self._topics, self._metrics), Sink(settings, self._topics)
+        self.vitals = Vitals(self._source, settings.stuck_after_s)
         # Batches make many short-lived objects and hardly any cycles.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -105,9 +89,7 @@ class Pipeline:
             holding = self._joiner and self._joiner.is_holding
             fetch = await self._source.fetch(_POLL_HOLDING if holding else _POLL_IDLE)
             if fetch and not self._is_closing:
-                self._done["fetches"] += 1
-                self._done["busy fetches"] += sum(map(len, fetch.records.values())) >= _BUSY_FETCH
-                self._last_fetch = fetch._replace(records={})
+                self.vitals.fetched(fetch)
                 self._joined.clear()
                 yield fetch
                 await self._joined.wait()
@@ -132,11 +114,7 @@ class Pipeline:
 
     def _infer(self, batch: Batch) -> Answered:
         with self._metrics.inference.time():
-            results = predict_apart(self._model.predict, batch.requests)
-        predictions = [result for result in results if not isinstance(result, Exception)]
-        if len(predictions) < len(results):
-            batch = _without_failures(batch, results)
-        return Answered(batch, self._router.intent_events(batch.requests, predictions))
+            return answer(batch, self._model, self._router)
 
     async def publish(self, answered: Answered) -> None:
         batch, events = answered
@@ -149,7 +127,7 @@ class Pipeline:
             )
             if letters is not None:
                 assignment.finish(batch.offsets)
-                self._done["batches"] += 1
+                self.vitals.delivered()
                 self._metrics.delivered(
                     batch._replace(dead_letters=letters), events, time.monotonic(), time.time()
                 )
@@ -158,60 +136,7 @@ class Pipeline:
         if assignment := self._source.assignment:
             await assignment.commit()
 
-    async def measure_lag(self) -> None:
-        """A fetch says where a partition ends only while it is being read."""
-        if assignment := self._source.assignment:
-            self._ends = dict(await self._source.ends(assignment.partitions) or {})
-
-    def watch(self) -> None:
-        """Once a second. Raises UserError when the worker has been stuck for long: another may do better."""
-        outstanding: dict[str, Hashable] = {"reading": self._done["fetches"]}
-        if fetch := self._current_fetch():
-            if fetch.assignment.is_busy:
-                outstanding["answering"] = self._done["batches"]
-            for partition in fetch.positions.keys() - fetch.assignment.paused():
-                if (position := fetch.positions[partition]) < self._ends.get(partition, 0):
-                    outstanding["reading {}[{}]".format(*partition)] = position, self._done["busy fetches"]
-        self._watch.tick(outstanding)
-        if stuck := self._watch.stuck(seconds := _GIVE_UP_AFTER * self._settings.stuck_after_s):
-            raise UserError(f"no progress for {seconds} s in {', '.join(stuck)}")
-
-    def stuck(self) -> list[str]:
-        """What has work to do and has done none for a while."""
-        return self._watch.stuck(self._settings.stuck_after_s)
-
-    def is_ready(self) -> bool:
-        """In the consumer group, and reading."""
-        return self._current_fetch() is not None
-
-    def _current_fetch(self) -> Fetch | None:
-        fetch = self._last_fetch
-        return fetch if fetch and fetch.assignment is self._source.assignment else None
-
     def exposition(self) -> bytes:
-        lag = {}
-        if fetch := self._current_fetch():
-            done = fetch.assignment.committed | fetch.assignment.finished
-            lag = {
-                p: max(0, fetch.ends.get(p, 0) - offset, self._ends.get(p, 0) - offset)
-                for p, offset in done.items()
-            }
         redis_is_up = not self._joiner or self._joiner.redis_is_up
-        self._metrics.set_state(lag, self._model.name, self._model.backend.device, redis_is_up)
+        self._metrics.set_state(self.vitals.lag(), self._model.name, self._model.backend.device, redis_is_up)
         return generate_latest(self._metrics.registry)
-
-
-def _without_failures(batch: Batch, results: Sequence[object]) -> Batch:
-    """Those that the model failed on become dead letters. An error's own message might quote the user."""
-    requests, letters = [], []
-    for request, result in zip(batch.requests, results, strict=True):
-        if isinstance(result, Exception):
-            file, line, *_ = extract_tb(result.__traceback__)[-1]
-            why = f"the model raised {type(result).__name__} in {Path(file).name}, line {line}"
-            letters.append(DeadLetter(request.utterance.record, "inference_failed", why))
-        else:
-            requests.append(request)
-    log.error(
-        "%d of %d utterances go to the dead-letter topic: %s", len(letters), len(results), letters[0].message
-    )
-    return batch._replace(requests=requests, dead_letters=[*batch.dead_letters, *letters])

@@ -53,8 +53,9 @@ async def require_redis(settings: Settings) -> None:
 
 
 async def responds(redis: Redis) -> bool:
+    """To a script, which unlike a ping also waits while writes are paused."""
     try:
-        return bool(await run_all(redis, [("PING",)]))
+        return bool(await run_all(redis, [("EVAL", "return 1", 0)]))
     except (RedisError, OSError):
         return False
 

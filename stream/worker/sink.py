@@ -67,7 +67,7 @@ class Sink:
     def _pack_answers(self, answers: Iterable[_Answer], now: int) -> Iterator[Message]:
         encode, late_before = msgspec.json.encode, now - self._late_after_ms
         for event, said in answers:
-            if said.timestamp < late_before or 0 < said.record_time < late_before:
+            if said.timestamp < late_before or said.record_time < late_before:
                 event = replace(event, late=True)
             yield said.device_id.encode(), encode(event), [], now
 

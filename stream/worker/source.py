@@ -5,12 +5,12 @@ import functools
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
 
 from stream.settings import Settings
-from stream.worker.aiokafka_support import read_carefully, watch_compaction
+from stream.worker.aiokafka_support import Compacted, read_carefully, stop_consumer, watch_compaction
 from stream.worker.assignment import Assignment, Fetch
 from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans, size_of
 from stream.worker.metrics import Metrics
@@ -49,6 +49,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._inputs, self._metrics = topics.inputs, metrics
         self._refused: dict[TopicPartition, int] = {}  # Offsets that a broker says it does not have.
         self._reported: dict[TopicPartition, int] = {}  # Removals before these offsets are no news.
+        self._compacted_topics: set[str] = set()
         self._handing_over = asyncio.Lock()
         self.assignment: Assignment | None = None
 
@@ -57,7 +58,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.subscribe(self._inputs, listener=self)
 
     async def stop(self) -> None:
-        await asyncio.gather(self._consumer.stop(), self._prober.stop(), self._lag_prober.stop())
+        await asyncio.gather(stop_consumer(self._consumer), self._prober.stop(), self._lag_prober.stop())
 
     async def ends(self, partitions: Collection[TopicPartition]) -> Offsets | None:
         """How far they can be read now, even if they are paused."""
@@ -84,9 +85,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._assign(assignment.partitions)
             return None
         for partition, removals in compacted.items():
-            if missed := sum(count for count, before in removals if before > self._reported[partition]):
-                self._metrics.skipped.labels(partition.topic, "compacted").inc(missed)
-                self._reported[partition] = removals[-1].before
+            self._report_compaction(partition, removals)
         ends = {p: end for p in positions if (end := self._consumer.last_stable_offset(p)) is not None}
         gaps = {partition: removals[-1].before for partition, removals in compacted.items()}
         return Fetch(assignment, records, positions, ends, time.time_ns() // 1_000_000, gaps)
@@ -147,6 +146,16 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             self._metrics.skipped.labels(partition.topic, "deleted").inc(missed)
         else:
             log.error("%s[%d] was made anew or cut short: reading it again from its beginning", *partition)
+
+    def _report_compaction(self, partition: TopicPartition, removals: Sequence[Compacted]) -> None:
+        if missed := sum(count for count, before in removals if before > self._reported[partition]):
+            if partition.topic not in self._compacted_topics:
+                log.error(
+                    "skipping records of %s: Kafka compacted them before they were read", partition.topic
+                )
+            self._compacted_topics.add(partition.topic)
+            self._metrics.skipped.labels(partition.topic, "compacted").inc(missed)
+            self._reported[partition] = removals[-1].before
 
     def _assign(self, partitions: Iterable[TopicPartition]) -> None:
         self.assignment = Assignment(self._consumer, self._prober, self._reread, partitions)

@@ -10,7 +10,7 @@ from redis import Redis
 
 from tests.faults import oracle
 from tests.faults.traffic import send_until
-from tests.support.deployment import Deployment, peak_memory
+from tests.support.deployment import Deployment, is_ready, peak_memory
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 
@@ -99,7 +99,7 @@ class Stage:
             self.terminate(self.take_worker())
         while len(self.workers) < count:
             self.add_worker()
-        self.until(lambda: all(map(_is_ready, self.workers)))
+        self.until(lambda: all(map(is_ready, self.workers)))
 
     def wait(self, seconds):
         deadline = time.monotonic() + seconds
@@ -115,7 +115,7 @@ class Stage:
 
     def settle(self):
         """Until the workers have caught up: they commit all that is in Kafka within a moment."""
-        self.until(lambda: all(map(_is_ready, self.workers)))
+        self.until(lambda: all(map(is_ready, self.workers)))
 
         def is_prompt():
             began, ends = time.monotonic(), self.until(self._ends)
@@ -150,8 +150,3 @@ class Stage:
                         self.breaches.append(f"the commit of {place} went back to {offset}")
                     self._committed[place] = offset
         return all(self._committed.get(place, 0) >= end for place, end in ends.items())
-
-
-def _is_ready(worker):
-    with suppress(OSError):
-        return worker.get("/readyz")

@@ -57,8 +57,10 @@ def test_failures_are_listed_by_cause_and_answered_once_they_are_mended(deployme
     assert was_untimed["late"] is True
     assert abs(was_untimed["timestamp"] - sent_at) < 2000
 
+    deployment.send_raw([(topics.dead_letters, "someone", "else's")])
     assert command("resend", "--all") == "sent 2 again\n"
-    deployment.dead_letters(6)
+    deployment.dead_letters(7)
+    assert "foreign: 1" in command("list")
     assert [letter["resent"] for letter in json_lines(command("list", "--json", "--resent"))].count(
         False
-    ) == 2
+    ) == 3

@@ -81,3 +81,8 @@ def test_any_bytes_are_decoded_or_refused(value):
             assert decode is not unreadable
         else:
             assert event is None or 0 <= event.timestamp < 10**14
+
+
+@pytest.mark.parametrize("record_time", [T0, T0 // 1000, T0 * 1000, T0 * 10**6, -1])
+def test_a_records_time_in_another_unit_does_not_make_a_timed_utterance_look_old(record_time):
+    assert events.decode_utterance(json.dumps(utterance("u", 0)).encode(), 0, record_time).record_time == T0

@@ -81,6 +81,17 @@ def test_a_refused_screen_does_not_leave_the_one_before_it_showing(world):
     assert [letter.cause for letter in world.dead_letters] == ["invalid", "not_json"]
 
 
+@pytest.mark.parametrize("unit", [1000, 0.001])
+@pytest.mark.parametrize("body", [{}, {"timestamp": T0 // 1000 + 5}])
+def test_nor_does_a_screen_whose_record_has_its_time_in_the_wrong_unit(world, unit, body):
+    world.send(screen("a", 0))
+    event = json.dumps({"device_id": "d1", "items": [], **body}).encode()
+    world.send_raw(world.topics.screens, "d1", event, round((T0 + 5000) / unit))
+    world.send(utterance("before", 4000), utterance("after", 6000))
+    assert world.settle() == {"before": ("joined", "a"), "after": DEGRADED}
+    assert ("seconds" if body or unit > 1 else "finer unit") in world.dead_letters[0].message
+
+
 def test_a_crash_after_storing_screens_still_sends_their_dead_letters_and_a_rebuild_does_not(world):
     world.send(screen("a", 0), screen("broken", 10, items=[{}]))
     for _ in range(2):
@@ -193,7 +204,7 @@ def test_a_replaced_worker_does_not_apply_its_tombstone_late(world):
     assert world.settle() == {"u": ("joined", "b")}
 
 
-def test_a_screen_reader_that_stops_delays_answers_only_until_the_timeout(new_world):
+def test_a_screen_reader_that_stops_delays_answers_only_until_the_timeout(new_world, caplog):
     world = new_world(join_timeout_ms=5000)
     world.assign(by_topic)
     screen_reader, answerer, _ = world.workers
@@ -208,6 +219,7 @@ def test_a_screen_reader_that_stops_delays_answers_only_until_the_timeout(new_wo
     screen_reader.step()
     world.send(utterance("recovered", 17))
     assert world.settle() == {"waits": DEGRADED, "does not wait": DEGRADED, "recovered": ("joined", "b")}
+    assert caplog.text.count("nobody is storing screens[0]") == 1
 
 
 def test_a_slow_screen_reader_and_a_paused_process_are_not_stalls(new_world):

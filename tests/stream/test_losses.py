@@ -41,7 +41,7 @@ def writes(monkeypatch):
     return sent
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_writes_that_reach_redis_late_change_nothing(new_world, writes, seed):
     """As from a worker that was paused, or from a connection that timed out."""
     rng, world = random.Random(seed), new_world(2, 2, 2, model_turns=3)

@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from stream.demo.local import free_port
 from tests.faults.traffic import HANGS, LONG
-from tests.support.deployment import Deployment, deixis, metric
+from tests.support.deployment import Deployment, deixis, is_ready, metric
 from tests.support.events import T0, interleaved, right_contexts, screen, utterance
 from tests.support.servers import KafkaCluster, eventually
 
@@ -216,6 +216,7 @@ def test_idle_connections_late_answers_and_sigterm_with_a_frozen_broker(own_redi
         assert metric(worker, "deixis_rebalances_total") == 1
 
         broker.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: not is_ready(worker))
         worker.process.terminate()
         worker.process.wait(5)
 

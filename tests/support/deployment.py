@@ -174,3 +174,8 @@ def peak_memory(worker):
         status = Path(f"/proc/{worker.process.pid}/status").read_text()
         return 1024 * int(status.split("VmHWM:")[1].split()[0])
     return 0
+
+
+def is_ready(worker):
+    with suppress(OSError):
+        return worker.get("/readyz")

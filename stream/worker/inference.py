@@ -1,0 +1,41 @@
+"""A batch of joined utterances in, routed answers out. What the model fails on becomes a dead letter."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from traceback import extract_tb
+from typing import NamedTuple
+
+from models.model import Model
+from stream.core.isolation import predict_apart
+from stream.core.routing import IntentEvent, Router
+from stream.worker.dead_letters import DeadLetter
+from stream.worker.joiner import Batch
+
+log = logging.getLogger("deixis.worker")
+
+
+class Answered(NamedTuple):
+    batch: Batch
+    events: list[IntentEvent]  # One for each of its requests.
+
+
+def answer(batch: Batch, model: Model, router: Router) -> Answered:
+    results = predict_apart(model.predict, batch.requests)
+    predictions = [result for result in results if not isinstance(result, Exception)]
+    if len(predictions) < len(results):
+        batch = _without_failures(batch, results)
+    return Answered(batch, router.intent_events(batch.requests, predictions))
+
+
+def _without_failures(batch: Batch, results: Sequence[object]) -> Batch:
+    requests, letters = [], []
+    for request, result in zip(batch.requests, results, strict=True):
+        if isinstance(result, Exception):  # Its own message might quote the user.
+            file, line, *_ = extract_tb(result.__traceback__)[-1]
+            why = f"the model raised {type(result).__name__} in {Path(file).name}, line {line}"
+            letters.append(DeadLetter(request.utterance.record, "inference_failed", why))
+        else:
+            requests.append(request)
+    log.error("%d of %d utterances become dead letters: %s", len(letters), len(results), letters[0].message)
+    return batch._replace(requests=requests, dead_letters=[*batch.dead_letters, *letters])
