@@ -40,7 +40,7 @@ class Holes(Struct, frozen=True):
         # Compaction spares a device's last record, so only a later one shows that one may be missing.
         is_replaced = self.replaced and place < len(entries) and _precedes(entries[place], self.replaced)
         if not place or not is_event(found := entries[place - 1]):
-            return bool(is_replaced) or utterance.record_time < self.until
+            return bool(is_replaced) or min(utterance.record_time, self.now) < self.until
         # A history that was evicted may have begun again with an event that came out of order.
         if self.evicted_until and entry_time(found) < self.evicted_until + max(
             LONGEST_SPEECH_MS, utterance.clock_lead(self.now)

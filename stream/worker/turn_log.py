@@ -101,5 +101,5 @@ def _extended(known: Unbroken, held: Slice, now: int) -> Unbroken:
     if held.start <= known.until:
         return replace(known, until=max(known.until, held.next_offset))
     # Those that were missed come before this slice in the log.
-    times = sorted(utterance.record_time for utterance in held.utterances[:3]) or [now]
-    return Unbroken(held.start, held.next_offset, min(now, times[len(times) // 2]))
+    began = max((utterance.record_time for utterance in held.utterances[:3]), default=now)
+    return Unbroken(held.start, held.next_offset, min(now, began))
