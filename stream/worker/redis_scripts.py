@@ -15,10 +15,12 @@ ADD = (
     _NUMBER
     + """
 local key, trimmed, future, reading = KEYS[1], '%(trimmed)s', ARGV[2], ARGV[3]
-if ARGV[4] ~= '' and redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[4]) > 0 then
-    redis.call('ZREM', key, trimmed)
-end
 local origin = redis.call('ZRANGEBYLEX', key, '-', '[' .. trimmed)[1]
+if ARGV[4] ~= '' and redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[4]) > 0 then
+    if origin then redis.call('ZREM', key, origin) end
+    origin = trimmed:sub(1, 16) .. ARGV[4]  -- They may only look old, by a clock that was slow.
+    redis.call('ZADD', key, 0, origin)
+end
 local first_kept = origin == trimmed and redis.call('ZRANGE', key, 1, 1)[1]
 -- A tombstone also deletes what precedes it but comes late, from a worker that was replaced.
 local tombstone = origin and origin ~= trimmed and origin

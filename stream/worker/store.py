@@ -16,7 +16,7 @@ from typing import NamedTuple
 from redis.asyncio import Redis
 
 from models.schema import TURNS
-from stream.core.events import Utterance
+from stream.core.events import LONGEST_SPEECH_MS, Utterance
 from stream.core.history import TRIMMED, History, Kind, bound_after, entry_time
 from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Part
 from stream.core.turns import Stored
@@ -88,7 +88,8 @@ class HistoryStore:
         calls: list[Command] = []
         add, future = self._scripts[lua.ADD], bound_after(now + MARGIN_MS)
         for device, stored in turns.items():
-            key, needed = self._prefixes["turns"] + device, min(needed_since, stored[0].timestamp)
+            key = self._prefixes["turns"] + device
+            needed = max(0, min(needed_since, stored[0].timestamp) - LONGEST_SPEECH_MS)
             expired = bound_after(max(0, min(needed, now) - 1000 * self._ttl))  # A timestamp may be wrong.
             calls.append((*add, 1, key, needed.to_bytes(8), future, b"", expired, *map(Stored.entry, stored)))
         await run_all(self._redis, calls)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tests.faults.traffic import SKEWS
+from tests.faults.traffic import DAY, SKEWS
 
 MAX_AGE_S, SILENCE_S, LATE_AFTER_S = 40, 15, 5
 _LATE_SLACK_MS = 11_000  # An answer may be in Kafka's hands this long after it was judged on time.
@@ -96,6 +96,7 @@ class _Device:
         verdict, prompt = self._verdict, self._latest_prompt(said)
         serves = prompt and said.timestamp - prompt.timestamp <= 1000 * SILENCE_S
         serves = serves and not any(prompt.timestamp <= turn.timestamp <= said.timestamp for turn in turns)
+        is_skewed = abs(said.timestamp - said.sent) > DAY / 2  # Such a device may be degraded at any time.
         for number, answer in enumerate(sorted(answers, key=lambda answer: answer.appended)):
             episode, context = self._episode_at(answer.appended), answer.context
             if number == 0:
@@ -113,7 +114,7 @@ class _Device:
                 verdict.counts[context.status] += 1
             elif screen != _DEGRADED:
                 verdict.breach("misjoined", episode.name, said, answer)
-            elif episode.may_degrade or (self._name in SKEWS and abs(said.timestamp - said.sent) > 10**6):
+            elif episode.may_degrade or is_skewed:
                 episode.degraded += 1
                 verdict.counts["degraded by a fault"] += 1
             else:
@@ -121,7 +122,7 @@ class _Device:
 
             if context.dialogue and context.prompt_timestamp is None:
                 verdict.counts["dialogue degraded by a fault"] += 1
-                if not self._may_lack_turns(prompt or said, answer):
+                if not (is_skewed or self._may_lack_turns(prompt or said, answer)):
                     verdict.breach("degraded", episode.name, said, answer)
             elif context.prompt_timestamp != (prompt.timestamp if serves else None):
                 verdict.breach("misjoined", episode.name, said, prompt, answer)

@@ -241,6 +241,19 @@ def test_one_timestamp_from_the_future_expires_nothing(world):
     assert heard(world)["b"] == "P a"
 
 
+def test_putting_a_slow_clock_right_does_not_let_a_replay_use_a_prompt_again(world):
+    world.send(prompt(-DAY, "P"), said("a", 1 - DAY))
+    world.settle()
+    world.send(said("b", 2 - DAY))
+    world.settle()
+    world.send(said("right", 3))
+    world.settle()
+    world.answers.clear()
+    world.committed[world.topics.utterances, 0] = 1
+    world.assign(lambda partition: 0)
+    assert heard(world)["b"] == "degraded"
+
+
 def test_a_partial_result_while_redis_is_away_is_no_lost_turn(world):
     world.send(said("a", 0))
     world.settle()
@@ -268,16 +281,16 @@ def test_turns_are_bounded_in_number_and_age(world):
         return world.run(world.redis.zcard(world.settings.qualified("turns.v1:d1")))
 
     for start in (0, 200, 400):
-        world.send(*(said(str(n), n) for n in range(start, start + 200)))
+        world.send(*(said(str(n), 1000 * n) for n in range(start, start + 200)))
         world.settle()
         world.workers[0].step()
-    world.send(said("last", 600))
+    world.send(said("last", 600_000))
     assert heard(world)["last"] == " ".join(map(str, range(591, 600)))
     assert stored() == 1 + store.KEPT_ENTRIES
     world.epoch_ms += DAY
     world.send(said("next day", DAY))
     assert heard(world)["next day"] == ""
-    assert stored() == 1
+    assert stored() == 2  # With the note of what expired.
     assert 0 < world.run(world.redis.ttl(world.settings.qualified("turns.v1:d1"))) <= 7 * 3600
 
 

@@ -93,6 +93,10 @@ def test_screens_that_kafka_deleted_unread_do_not_leave_an_older_one_showing(new
     restart(world)
     world.send(*(utterance(device, 20, device=device) for device in (*devices, "unseen")))
     world.send(screen("new", 30, device="d0"), utterance("recovered", 40, device="d0"))
+    world.send(utterance("unseen, a day ahead", DAY, device="unseen"))
+    assert world.settle()["unseen, a day ahead"] == DEGRADED
+    world.answers.pop()
+    world.epoch_ms += 31 * MINUTE
     world.send(utterance("unseen, much later", 31 * MINUTE, device="unseen"))
     assert 0 < len(neighbours) < len(devices)
     assert world.settle() == {
