@@ -22,6 +22,7 @@ from stream.worker.board import News
 from stream.worker.dead_letters import DeadLetter
 from stream.worker.feed import ContextFeed
 from stream.worker.finder import Finder
+from stream.worker.link import RedisLink
 from stream.worker.logs import Offsets, size_of
 from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
@@ -33,8 +34,6 @@ MOST_HELD = 50_000 * LEAST_WEIGHT
 _CONTEXT_BYTES = 2 << 20  # Of the screens in a batch, if they are of the usual size.
 _LONGEST_STEP = 1.0  # Other workers may be waiting for the screens in the next fetch.
 _SLOW_PATIENCE = 5.0  # How long an utterance waits for a Redis that is slow.
-_RETRY_REDIS = 0.5
-_QUICK_REPLY = 0.05
 
 
 class Batch(NamedTuple):
@@ -60,19 +59,16 @@ class Joiner:
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
         self._positions = dict(assignment.committed)
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
-        self._refused = {
-            number: deque[DeadLetter]() for number in self._partitions
-        }  # Held with their slices.
+        # Dead letters go with their slices, so that a handover repeats none.
+        self._refused = {number: deque[DeadLetter]() for number in self._partitions}
         self._finder = finder = Finder(assignment, self._partitions, settings, store, model_turns)
         self._feed = ContextFeed(
             assignment, topics, store, finder.local, finder.lifetime_ms, self._count_late
         )
         self._answered = RecentAnswers()
-        self._probe: asyncio.Task[bool] | None = None
-        self._next_attach = 0.0
+        self.redis = RedisLink(self._feed, store, clock)
         self._failing_since: float | None = None  # Of the lookups.
         self._given_up: set[Part | None] = set()
-        self.redis_is_up = True
         self.too_late = Counter[Feed]()  # For the caller to take.
 
     @property
@@ -154,46 +150,23 @@ class Joiner:
                     for number, p in self._partitions.items()
                 }
                 refused = await self._feed.store(fetch, demands)
-                if not self.redis_is_up:
-                    log.info("Redis answers again")
-                self.redis_is_up = True
+                self.redis.worked()
                 return refused
-            if self._clock() >= self._next_attach and await self._redis_responds():
-                await self._feed.attach(fetch.time)
+            await self.redis.mend(fetch.time)
         except (RedisError, OSError) as error:
-            self._lose_redis(error)
+            self.redis.failed(error)
         return []
-
-    async def _redis_responds(self) -> bool:
-        """Asked in the background, so that answers go on while it hangs."""
-        probe = self._probe or asyncio.create_task(self._store.responds())
-        await asyncio.wait([probe], timeout=0 if self._probe else _QUICK_REPLY)
-        self._probe = None if probe.done() else probe
-        if probe.done() and not probe.result():
-            raise RedisError("no reply")
-        return probe.done()
-
-    def _lose_redis(self, error: Exception) -> None:
-        if self.redis_is_up:
-            log.warning(
-                "cannot use Redis (%r): answers wait briefly, then are degraded until it is back", error
-            )
-        else:
-            self._next_attach = self._clock() + _RETRY_REDIS
-        self.redis_is_up = False
-        self._feed.detach()
 
     async def _find(self, passed: Sequence[Passed], now: int) -> list[Joined] | None:
         """None if they are to be tried again."""
         oldest = passed[0].slice
-        is_kept_waiting = self._clock() - oldest.arrived > _SLOW_PATIENCE and not self._gate.is_overdue(
-            oldest
-        )
+        waited = self._clock() - oldest.arrived
+        is_kept_waiting = waited > _SLOW_PATIENCE and not self._gate.is_overdue(oldest)
         if self._feed.is_attached and not (is_kept_waiting and self._store.board.is_slow):
             try:
                 requests = await self._finder.find(passed, self._feed.has_prompts, now)
             except (RedisError, OSError) as error:
-                self._lose_redis(error)
+                self.redis.failed(error)
                 if self._failing_since is None:
                     self._failing_since = self._clock()
                 if self._clock() - self._failing_since < OUTAGE_TIMEOUT:

@@ -137,6 +137,6 @@ class Pipeline:
             await assignment.commit()
 
     def exposition(self) -> bytes:
-        redis_is_up = not self._joiner or self._joiner.redis_is_up
+        redis_is_up = not self._joiner or self._joiner.redis.is_up
         self._metrics.set_state(self.vitals.lag(), self._model.name, self._model.backend.device, redis_is_up)
         return generate_latest(self._metrics.registry)

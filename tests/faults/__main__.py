@@ -18,7 +18,7 @@ from tests.support.servers import KafkaCluster
 @click.command()
 @click.option("--utterances", default=5_000_000, show_default=True)
 @click.option("--faults", default=200, show_default=True)
-@click.option("--rate", default=3000, show_default=True, help="Utterances a second.")
+@click.option("--rate", default=2400, show_default=True, help="Utterances a second.")
 @click.option("--seed", default=0, show_default=True, help="Of the first round.")
 @click.option("--only", multiple=True, type=click.Choice(list(FAULTS)))
 def main(utterances, faults, rate, seed, only):

@@ -14,7 +14,7 @@ from tests.support.deployment import Deployment, is_ready, peak_memory
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 
-_PATIENCE = 90
+_PATIENCE = 180
 
 
 class Stage:

@@ -258,9 +258,9 @@ def test_a_partial_result_while_redis_is_away_is_no_lost_turn(world):
     world.send(said("a", 0))
     world.settle()
     world.epoch_ms += MINUTE
-    world.workers[0].joiner._lose_redis(OSError())
+    world.workers[0].joiner.redis.failed(OSError())
     world.send(said("partial", 1, final=False))
-    world.workers[0].joiner._next_attach = 0.05 + world.now
+    world.workers[0].joiner.redis._next_attempt = 0.05 + world.now
     world.workers[0].step()
     world.send(prompt(2, "P"), said("b", 3))
     assert heard(world) == {"a": "", "b": "a P"}

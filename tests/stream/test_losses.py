@@ -267,7 +267,7 @@ def test_one_lost_connection_in_a_wait_for_another_worker_is_no_outage(world):
     world.settle()
     world.send(screen("a", 0), utterance("u", 1))
     pass_time(world, answerer, 6)
-    answerer.joiner._lose_redis(TimeoutError())
+    answerer.joiner.redis.failed(TimeoutError())
     world.now += 3
     pass_time(world, answerer, 1)
     assert world.settle() == {"u": ("joined", "a")}
@@ -289,7 +289,7 @@ def test_the_first_prompt_is_used_up_by_an_utterance_that_was_answered_in_an_out
     world.send(prompt(1), utterance("in the outage", 2))
     with monkeypatch.context() as outage:
         outage.setattr(store.HistoryStore, "responds", lambda store: asyncio.sleep(0, False))
-        world.workers[0].joiner._lose_redis(OSError())
+        world.workers[0].joiner.redis.failed(OSError())
         pass_time(world, world.workers[0], 3)
     world.now += 1
     world.send(utterance("after", 3))
