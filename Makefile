@@ -17,7 +17,7 @@ lint: .venv/dev.ok
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-faults: .venv/dev.ok  ## The long fault run, about 45 minutes. It and limits need Linux, java, mvn and redis-server.
+faults: .venv/dev.ok  ## The long fault run, about 40 minutes. It and limits need Linux, java, mvn and redis-server.
 	$(BIN)/python -m tests.faults $(OPTIONS)
 
 limits: .venv/dev.ok  ## Overload, a million devices, large events and a day's backlog.
