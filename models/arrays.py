@@ -38,5 +38,10 @@ class Ragged(NamedTuple):
         columns = np.arange(lengths.max(initial=1))[:limit]
         return np.where(columns < lengths, self.starts[rows, None] + columns, -1)
 
+    def marked(self, is_wanted: NDArray[np.bool_]) -> Ints:
+        """How many of each list's ids this table marks."""
+        before = np.append(np.int32(0), is_wanted[self.values].cumsum(dtype=np.int32))
+        return cast(Ints, before[self.starts + self.lengths] - before[self.starts])
+
     def padded(self, rows: Rows | Ints, limit: int | None = None) -> Ints:
         return self.values[self.places(rows, limit)]

@@ -3,6 +3,7 @@
 manifest.json   the format version, the model's name, and the other two files' SHA-256
 model.json      a `Spec`
 graph.onnx      the network; its initialisers carry the torch parameters' names
+reference.json  optional, with a version of its own: see `drift_reference`
 
 Format 2 lacks only the fields and inputs for dialogue and speech. `format_1` says how that one differs.
 """
@@ -16,6 +17,8 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
+from models import drift_reference
+from models.drift_reference import Reference
 from models.errors import UserError
 from models.schema import OUT_OF_SCOPE, TURNS
 from models.variants import OF_TURNS, Variant
@@ -104,6 +107,7 @@ class Bundle(Struct, frozen=True):
     spec: Spec
     graph: bytes
     format: int = FORMAT
+    reference: Reference | None = None  # Only to be saved: serving does not need it.
 
     @classmethod
     def named(cls, prefix: str, spec: Spec, graph: bytes) -> Self:
@@ -149,6 +153,10 @@ class Bundle(Struct, frozen=True):
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
             (folder / name).write_bytes(content)
+        if self.reference:
+            self.reference.save(folder / drift_reference.FILE)
+        else:  # One that is there is another model's.
+            (folder / drift_reference.FILE).unlink(missing_ok=True)
 
 
 def check_destination(folder: Path) -> None:

@@ -90,6 +90,10 @@ def shape(token: str) -> str:
     return "<word>" + _DIGIT.sub("0", token)[-4 if token[:1].isdigit() else -3 :]
 
 
+def _is_unknown_word(entry: str) -> bool:
+    return entry.startswith(RESERVED_WORDS[UNKNOWN_WORD]) and "0" not in entry
+
+
 def _unknown(token: str) -> int:
     if not tokenizer.is_word(token):
         return UNKNOWN_SYMBOL
@@ -107,6 +111,7 @@ class Featurizer:
         self._type_ids = {name: index for index, name in enumerate(spec.item_types, start=1)}
         self._is_word = np.fromiter(map(tokenizer.is_word, spec.words), bool, len(spec.words))
         self._is_word[[PAD, UNKNOWN_SYMBOL]] = False
+        self._is_unknown = np.array([_is_unknown_word(word) for word in spec.words])
 
     def __call__(self, requests: Sequence[Request]) -> Features:
         screens = [request.screen or () for request in requests]
@@ -156,9 +161,12 @@ class Featurizer:
 
     def rows_with_words(self, features: Features) -> Rows:
         """The requests that are neither empty nor only symbols."""
-        values, starts, lengths = features.words
-        words_before = np.append(0, self._is_word[values].cumsum())
-        return np.flatnonzero(words_before[starts + lengths] > words_before[starts])
+        return np.flatnonzero(features.words.marked(self._is_word))
+
+    def count_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
+        """How many each text has, and how many of them are neither in the vocabulary nor numbers."""
+        words = self._words_of(texts)
+        return words.marked(self._is_word), words.marked(self._is_unknown)
 
     def _pack(self, piece: str) -> bytes:
         """For each token, its id and then its hashes."""

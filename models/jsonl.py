@@ -1,11 +1,12 @@
-"""Reading JSON Lines: plain, gzipped, or `-` for standard input."""
+"""Files such as JSON Lines: plain, gzipped, or `-` for standard input and output."""
 
 import codecs
 import gzip
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -43,6 +44,28 @@ def in_chunks(lines: Iterable[_Line]) -> Iterator[list[_Line]]:
         yield chunk
         raise
     yield chunk
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO | BufferedIOBase]:
+    """A file to write. It takes the place of any that is there only once it is whole."""
+    if str(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    is_special = path.exists() and not path.is_file()  # Such as a pipe.
+    draft = path if is_special else path.resolve().with_name(f".{path.name}.{os.getpid()}.new")
+    try:
+        with gzip.open(draft, "wb") if path.suffix.lower() == ".gz" else draft.open("wb") as file:
+            yield file
+        if not is_special:
+            draft.replace(path.resolve())
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            if not is_special:
+                draft.unlink()
 
 
 @contextmanager

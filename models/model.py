@@ -56,6 +56,10 @@ class Model:
             for answer in predictions
         ]
 
+    def count_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
+        """How many each text has, and how many of them the model does not know."""
+        return self._featurize.count_words(texts)
+
     def _put_to_vote(self, requests: Sequence[Request], predictions: list[Prediction]) -> None:
         doubted = {
             index: poll

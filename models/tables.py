@@ -72,19 +72,19 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
 
 def _labels(kind: str, labels: Mapping[str, LabelFigures]) -> list[list[str]]:
     return [[kind, "expected", "precision", "recall", "F1"]] + [
-        [_printable(name), str(row.expected), *map(_percent, (row.precision, row.recall, row.f1))]
+        [printable(name), str(row.expected), *map(_percent, (row.precision, row.recall, row.f1))]
         for name, row in sorted(labels.items(), key=lambda entry: entry[1].f1)
     ]
 
 
 def _confusions(kind: str, confusions: Sequence[Confusion]) -> list[list[str]]:
     return [[f"expected {kind}", "predicted", "count"]] + [
-        [_printable(row.expected or "(none)"), _printable(row.predicted or "(none)"), str(row.count)]
+        [printable(row.expected or "(none)"), printable(row.predicted or "(none)"), str(row.count)]
         for row in confusions
     ]
 
 
-def _printable(label: str) -> str:
+def printable(label: str) -> str:
     return label if label.isprintable() else repr(label)
 
 

@@ -1,7 +1,8 @@
 """The worker: `faust -A stream.app worker`.
 
 Kafka -> join_context -> understand -> publish -> Kafka. Each event on a channel is a whole fetch or batch,
-and a channel holds one, so a slow stage holds back those before it.
+and a channel holds one, so a slow stage holds back those before it. The agents `sample` and `monitor` follow
+behind, and hold back nothing.
 """
 
 import os
@@ -16,14 +17,17 @@ from stream.worker.assignment import Fetch
 from stream.worker.faust_support import App
 from stream.worker.inference import Answered
 from stream.worker.joiner import Batch
+from stream.worker.monitor import Step
+from stream.worker.sampling import Delivered
 
 try:
-    app = App(Settings.from_environment(os.environ))
+    settings = Settings.from_environment(os.environ)
+    app = App(settings)
 except UserError as error:
     raise SystemExit(f"deixis: {error}") from None
 
 pipeline = app.pipeline
-fetches, batches, answers = (app.channel(maxsize=1) for _ in range(3))
+fetches, batches, answers, deliveries, readings = (app.channel(maxsize=1) for _ in range(5))
 
 
 @app.service
@@ -40,6 +44,20 @@ class Reader(Service):
     async def _read(self) -> None:
         async for fetch in pipeline.fetches():
             await fetches.send(value=fetch)
+
+    @Service.task
+    async def _gather_deliveries(self) -> None:
+        async for delivered in pipeline.sampling.gathered():
+            await deliveries.send(value=delivered)
+
+    @Service.task
+    async def _send_samples(self) -> None:
+        await pipeline.sampling.post.send_for_ever()
+
+    @Service.task
+    async def _read_for_monitor(self) -> None:
+        async for step in pipeline.monitor.steps():
+            await readings.send(value=step)
 
 
 @app.agent(fetches)
@@ -63,6 +81,30 @@ async def publish(stream: StreamT[Answered]) -> None:
     async for answered in stream:
         with app.stopping_on_failure():
             await pipeline.publish(answered)
+
+
+@app.agent(deliveries)
+async def sample(stream: StreamT[Delivered]) -> None:
+    """Counts every answer, and picks those for `nlu.samples`."""
+    async for delivered in stream:
+        await pipeline.sampling.sample(delivered)
+
+
+@app.agent(readings)
+async def monitor(stream: StreamT[Step]) -> None:
+    """On one worker: matches labels with samples, and works out the deployment's F1 and drift."""
+    async for step in stream:
+        await pipeline.monitor.take(step)
+
+
+@app.timer(settings.tally_every_s)  # type: ignore[untyped-decorator]
+async def send_tally() -> None:
+    await pipeline.sampling.send_tally()
+
+
+@app.timer(1.0)  # type: ignore[untyped-decorator]
+async def choose_monitor() -> None:
+    await pipeline.monitor.lease.renew()
 
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]

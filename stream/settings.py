@@ -9,14 +9,19 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Struct
 
+from models import drift_reference
 from models.backends.choice import Device
 from models.bundle import STARTER
+from models.drift_reference import Reference
 from models.errors import UserError
 from models.schema import TURNS
+from models.tally import SEGMENTS, Segment
 from stream.core.dialogue import Dialogues
 from stream.core.routing import Route, parse_routes
+from stream.quality.drift import TOLERANCE
 
 _BROKER = re.compile(r"(?:kafka://)?((?:\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?)/?")
+_Rate = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Settings(Struct, frozen=True):
@@ -33,6 +38,12 @@ class Settings(Struct, frozen=True):
     join_timeout_ms: Annotated[int, Meta(ge=100, le=10**8)] = 15_000
     late_after_s: Annotated[int, Meta(ge=1, le=10**10)] = 30
     stuck_after_s: Annotated[int, Meta(ge=2, le=10**8)] = 30
+    sample_rate: _Rate | None = None
+    contextual_sample_rate: _Rate | None = None
+    non_contextual_sample_rate: _Rate | None = None
+    reference: str = ""
+    drift_tolerance: Annotated[float, Meta(ge=1, le=100)] = TOLERANCE
+    tally_every_s: Annotated[int, Meta(ge=1, le=60)] = 10
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> Self:
@@ -45,6 +56,7 @@ class Settings(Struct, frozen=True):
                 except msgspec.ValidationError as error:
                     hint = "use auto, cpu or cuda" if field.name == "device" else str(error)
                     hint = hint.replace("Expected `int`, got `str`", "use a whole number, with no unit")
+                    hint = "use a number from 0 to 1, such as 0.01" if field.name.endswith("_rate") else hint
                     raise UserError(f"{variable} cannot be {value!r}: {hint}") from None
         settings = cls(**values)
         settings.brokers()
@@ -83,6 +95,19 @@ class Settings(Struct, frozen=True):
 
     def dialogues(self, model_turns: int) -> Dialogues:
         return Dialogues(1000 * self.dialogue_silence_s, min(self.dialogue_turns, model_turns))
+
+    def sample_rates(self) -> dict[Segment, float | None]:
+        """None for a segment that has its default."""
+        own = zip(SEGMENTS, (self.contextual_sample_rate, self.non_contextual_sample_rate), strict=True)
+        return {segment: self.sample_rate if rate is None else rate for segment, rate in own}
+
+    def reference_path(self) -> Path:
+        return Path(self.reference) if self.reference else Path(self.model) / drift_reference.FILE
+
+    def load_reference(self, model: str) -> Reference | None:
+        """None for a bundle that has none."""
+        path = self.reference_path()
+        return Reference.load(path, model) if self.reference or path.exists() else None
 
     def load_routes(self) -> dict[str, Route]:
         try:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from models.errors import UserError
@@ -14,22 +14,36 @@ _DELIMITERS = ",;\t|"
 _TOP_LINES = 20  # The header is among these.
 
 
+Names = tuple[str, ...]  # A column's proper name, and then its synonyms.
+
+
 def read(path: str, notes: Notes) -> Located:
+    for place, cells in read_columns(path, (_TEXT, _INTENT), (), notes):
+        yield place, validated(place, cells["text"], cells["intent"], None)
+
+
+def read_columns(
+    path: str, needed: Sequence[Names], optional: Sequence[str], notes: Notes
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's place, and its cells by their proper names."""
     lines = io.StringIO(read_text(path)).readlines()
     if not any(map(str.strip, lines)):
         return
-    top, delimiter, header = _find_header(path, lines, notes)
-    text, intent = (_column(f"{path}, line {top}", header, names) for names in (_TEXT, _INTENT))
+    top, delimiter, header = _find_header(path, lines, needed, notes)
+    wanted = [*needed, *((name,) for name in optional if name in header)]
+    columns = {names[0]: _column(f"{path}, line {top}", header, names) for names in wanted}
     for place, row in _rows(path, lines, top, delimiter):
         if _names(row) == header:
             notes.add("repeats of the header, skipped", place)
             continue
-        _check_width(place, row, header, max(text, intent), delimiter)
-        yield place, validated(place, row[text], row[intent], None)
+        _check_width(place, row, header, max(columns.values()), delimiter)
+        yield place, {name: row[column] for name, column in columns.items()}
 
 
-def _find_header(path: str, lines: list[str], notes: Notes) -> tuple[int, str, list[str]]:
-    """The header's line, the delimiter that splits it into both columns, and its names."""
+def _find_header(
+    path: str, lines: list[str], needed: Sequence[Names], notes: Notes
+) -> tuple[int, str, list[str]]:
+    """The header's line, the delimiter that splits it into the needed columns, and its names."""
     delimiters = _DELIMITERS
     above: list[tuple[int, list[str]]] = []
     for number, line in enumerate(lines[:_TOP_LINES], start=1):
@@ -39,15 +53,17 @@ def _find_header(path: str, lines: list[str], notes: Notes) -> tuple[int, str, l
             continue
         splits = {delimiter: _split(line, delimiter) for delimiter in delimiters}
         for delimiter, names in splits.items():
-            if set(names) & set(_TEXT) and set(names) & set(_INTENT):
+            if all(set(names) & set(known) for known in needed):
                 if above:
                     notes.add("lines above the header, skipped", f"{path}, line {above[0][0]}", len(above))
                 return number, delimiter, names
         if any(names := max(splits.values(), key=len)):
             above.append((number, names))
-    number, names = max(above, key=lambda line: bool(set(line[1]) & {*_TEXT, *_INTENT}), default=(1, []))
-    missing = [known for known in (_TEXT, _INTENT) if not set(names) & set(known)]
-    wanted = " and ".join(f"no {known[0]} column (or {', '.join(known[1:])})" for known in missing)
+    number, names = max(above, key=lambda line: bool(set(line[1]) & set().union(*needed)), default=(1, []))
+    missing = [known for known in needed if not set(names) & set(known)]
+    wanted = " and ".join(
+        f"no {name} column" + (f" (or {', '.join(more)})" if more else "") for name, *more in missing
+    )
     raise UserError(f"{path}, line {number}: the header has {wanted}; found {str(names)[:200]}")
 
 
@@ -63,7 +79,7 @@ def _names(row: list[str]) -> list[str]:
     return [name[:-1] if name.endswith("s") and name[:-1] in _TEXT + _INTENT else name for name in names]
 
 
-def _column(place: str, header: list[str], names: tuple[str, ...]) -> int:
+def _column(place: str, header: list[str], names: Names) -> int:
     """The column with the proper name, or else the only one with a synonym."""
     wanted = names[:1] if names[0] in header else names
     found = [index for index, name in enumerate(header) if name in wanted]

@@ -13,6 +13,7 @@ from models.evaluation import evaluate
 from models.examples import Example
 from models.model import Model
 from models.schema import OUT_OF_SCOPE
+from models.starter import traffic
 from models.starter.answers import Answers
 from models.starter.generator import Generator
 from models.starter.public import everyday_requests
@@ -79,7 +80,9 @@ def _repunctuated(example: Example, dice: Dice) -> Example:
 def main(data: Path) -> None:
     examples, dev = set_aside_dev(training_examples(data), SEED)
     vectors = load_vectors(data / "vectors" / "en-300d-60k.bin.gz")
-    train("starter", examples, dev, vectors, RECIPE).save(STARTER)
+    bundle = train("starter", examples, dev, vectors, RECIPE)
+    # Dev is no more like real traffic than the simulator's is, and this way a calm simulation shows no drift.
+    replace(bundle, reference=traffic.reference(Model.open(bundle, "cpu"))).save(STARTER)
     print(tables.summary(evaluate(dev, Model.load(STARTER, "cpu").predict(dev))))
 
 

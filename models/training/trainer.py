@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from models import tokenizer
 from models.backends.choice import Device
 from models.bundle import Bundle, Spec
+from models.drift_reference import Reference
 from models.errors import UserError
 from models.evaluation import figures
 from models.examples import Example
@@ -106,7 +107,8 @@ def train(
     spec = replace(spec, threshold=calibration.choose_threshold(dev, predictions))
     accuracy = figures(list(zip(dev, predictions, strict=True))).frame_accuracy or 0
     log.info("dev frame accuracy %.1f, threshold %.2f", 100 * accuracy, spec.threshold)
-    return Bundle.named(name, spec, graph)
+    bundle = Bundle.named(name, spec, graph)
+    return replace(bundle, reference=Reference.of_examples(Model.open(bundle, "cpu"), dev))
 
 
 def _with_words(examples: Sequence[Example]) -> list[Example]:

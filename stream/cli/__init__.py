@@ -6,7 +6,7 @@ import sys
 import click
 
 from models.errors import UserError
-from stream.cli import answering, dead_letters, streaming, training
+from stream.cli import answering, dead_letters, labelling, monitoring, streaming, training
 
 
 @click.group(
@@ -19,6 +19,11 @@ from stream.cli import answering, dead_letters, streaming, training
         streaming.replay,
         streaming.topics,
         dead_letters.dead_letters,
+        monitoring.report,
+        monitoring.reference,
+        monitoring.simulate,
+        labelling.samples,
+        labelling.labels,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -1,6 +1,5 @@
 """Commands that run a trained model."""
 
-import gzip
 import itertools
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import msgspec
 from models import evaluation, examples, tables
 from models.bundle import Spec
 from models.errors import UserError
-from models.jsonl import in_chunks
+from models.jsonl import in_chunks, replacing
 from models.readers import read_examples
 from models.references import spelling
 from models.references.positions import type_noun
@@ -120,9 +119,6 @@ def evaluate(model: str | None, as_json: bool, mistakes: Path | None, file: str)
         click.echo(f"{tables.details(report['all'])}\n\n{tables.summary(report)}")
     if mistakes:
         wrong = list(evaluation.mistakes(labelled, predictions))
-        try:
-            lines = msgspec.json.Encoder().encode_lines(wrong)
-            mistakes.write_bytes(gzip.compress(lines) if mistakes.suffix == ".gz" else lines)
-        except OSError as error:
-            raise UserError(f"cannot write {mistakes}: {error.strerror}") from None
+        with replacing(mistakes) as written:
+            written.write(msgspec.json.Encoder().encode_lines(wrong))
         click.echo(f"wrote {len(wrong)} mistakes to {mistakes}", err=True)

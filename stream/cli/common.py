@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from models.bundle import Bundle
 from models.model import Model
 from stream.settings import Settings
 
@@ -17,12 +18,25 @@ model_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with figures from 0 to 1.")
 
 
-def read_settings() -> Settings:
-    return Settings.from_environment(os.environ)
+def read_settings(model: str | None = None) -> Settings:
+    return Settings.from_environment({**os.environ, **({"DEIXIS_MODEL": model} if model else {})})
+
+
+def load_bundle(model: str | None, settings: Settings) -> Bundle:
+    return Bundle.load(Path(model or settings.model))
 
 
 def load_model(model: str | None, settings: Settings) -> Model:
     return Model.load(Path(model or settings.model), settings.device)
+
+
+def plain(text: str) -> str:
+    """Anyone who can write to a topic chooses its text, so it may not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def warn(message: str) -> None:
+    click.echo(f"deixis: {plain(message)}", err=True)
 
 
 def print_lines(values: Iterable[object]) -> None:

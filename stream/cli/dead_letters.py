@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from models.errors import UserError
-from stream.cli.common import read_settings
+from stream.cli.common import plain, read_settings
 from stream.core.events import CAUSES
 
 if TYPE_CHECKING:
@@ -57,9 +57,9 @@ def list_letters(causes: tuple[str, ...], resent: bool, as_json: bool) -> None:
         own = [
             (topic, message, count) for (each, topic, message), count in counts.most_common() if each == cause
         ]
-        click.echo(f"{_plain(cause)}: {sum(count for _, _, count in own)}")
+        click.echo(f"{plain(cause)}: {sum(count for _, _, count in own)}")
         for topic, message, count in own[:_SHOWN]:
-            click.echo(f"{count:>9}  {_plain(topic)}  {_plain(message)}")
+            click.echo(f"{count:>9}  {plain(topic)}  {plain(message)}")
         if len(own) > _SHOWN:
             click.echo(f"{sum(count for _, _, count in own[_SHOWN:]):>9}  with other messages")
     if not counts:
@@ -82,28 +82,22 @@ def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
     def skip(message: str) -> None:
         nonlocal skipped
         skipped += 1
-        click.echo(f"deixis: not sent: {_plain(message)}", err=True)
+        click.echo(f"deixis: not sent: {plain(message)}", err=True)
 
     click.echo(f"sent {_run(lambda topic: topic.resend(causes or CAUSES, again, skip))} again")
     sys.exit(1 if skipped else 0)
 
 
 def _run(work: Callable[["DeadLetters"], Awaitable[_Result]]) -> _Result:
-    import asyncio
-
-    from aiokafka.errors import KafkaError
-
     from stream.resending import DeadLetters
+    from stream.worker import commands
 
     async def run() -> _Result:
         topic = DeadLetters(read_settings())
         await topic.open()
         return await work(topic)
 
-    try:
-        return asyncio.run(run())
-    except (KafkaError, TimeoutError) as error:
-        raise UserError(f"Kafka failed ({type(error).__name__}): nothing is lost, so try again") from None
+    return commands.run(run())
 
 
 def _described(letter: "Letter") -> dict[str, object]:
@@ -122,8 +116,3 @@ def _described(letter: "Letter") -> dict[str, object]:
         "resent": is_resent,
         **({"key": key, "value": value} if is_whole else {}),
     }
-
-
-def _plain(text: str) -> str:
-    """Anyone who can write to the topic chooses this text, so it may not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)

@@ -115,7 +115,7 @@ def decode_utterance(
     """None for a partial result, which is skipped."""
     if value is None:
         raise BadRecord("not_json", "the record has no value")
-    event = _decode(_utterances, value)
+    event = decode_event(_utterances, value)
     if event.final is False:
         return None
     timestamp = _milliseconds(event.timestamp, record_time)
@@ -138,7 +138,7 @@ def decode_utterance(
 
 
 def decode_change(feed: Feed, value: bytes, offset: int, record_time: int) -> Change:
-    event = _decode(screen_events, value) if feed == "screens" else _decode(prompt_events, value)
+    event = decode_event(screen_events, value) if feed == "screens" else decode_event(prompt_events, value)
     return Change(event.device_id, _milliseconds(event.timestamp, record_time), offset, value)
 
 
@@ -168,9 +168,9 @@ def _device_in(key: bytes | None) -> str | None:
         return None
 
 
-def _decode(decoder: msgspec.json.Decoder[_Event], value: bytes) -> _Event:
-    if len(value) > MAX_BYTES:
-        raise BadRecord("too_large", f"the record has {len(value)} bytes; the limit is {MAX_BYTES}")
+def decode_event(decoder: msgspec.json.Decoder[_Event], value: bytes, largest: int = MAX_BYTES) -> _Event:
+    if len(value) > largest:
+        raise BadRecord("too_large", f"the record has {len(value)} bytes; the limit is {largest}")
     if value.count(b"{") + value.count(b"[") > MAX_DEPTH and _depth(value) > MAX_DEPTH:
         raise BadRecord("too_deep", f"the record is nested more than {MAX_DEPTH} deep")
     try:

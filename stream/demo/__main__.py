@@ -109,7 +109,7 @@ def main() -> None:
     with ExitStack() as stack:
         broker, redis_url = EmbeddedBroker(), stack.enter_context(embedded_redis())
         topics = Topics(Settings(), Settings().load_routes())
-        broker.create(topics.used)
+        broker.create(topics.every)
         log = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "worker.log"
         worker = Worker({"DEIXIS_BROKER": f"kafka://{broker.address}", "DEIXIS_REDIS_URL": redis_url}, log)
         stack.callback(worker.kill)

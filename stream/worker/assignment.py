@@ -7,7 +7,7 @@ is dropped, and the next owner reads it again.
 import asyncio
 import logging
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,9 +18,10 @@ from stream.worker.logs import REQUEST_TIMEOUT, Chunk, Offsets, Prober
 
 log = logging.getLogger("deixis.kafka")
 
-# In a handover: for the batches in flight, and then for the one that is being sent.
+# In a handover: for the batches in flight, and then for the one that is being sent and for the samples.
 _FINISH_TIMEOUT = 1.0
 _SEND_TIMEOUT = 1.0
+_SETTLE_TIMEOUT = 5.0  # For a commit in the ordinary way. Past it, a crash may lose samples.
 
 
 class Assignment:
@@ -30,7 +31,10 @@ class Assignment:
         prober: Prober,
         reread: Callable[[Mapping[TopicPartition, range]], AsyncIterator[Chunk]],
         partitions: Iterable[TopicPartition],
+        settled: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
+        """`settled` waits for what follows from the finished work: its samples."""
+        self._settled = settled
         self._consumer, self.prober, self.reread = consumer, prober, reread
         self.partitions = sorted(partitions)
         self.is_placed = False  # At its committed offsets, and ready to be read.
@@ -73,13 +77,25 @@ class Assignment:
         self.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(_SEND_TIMEOUT), self.sending:
-                pass
-        await self.commit()
+                await self._settle()
+        await self._commit(self.finished)
 
     async def commit(self) -> None:
+        finished = dict(self.finished)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLE_TIMEOUT):
+                await self._settle()
+        if not self.is_draining:  # Or the handover may have committed later ones.
+            await self._commit(finished)
+
+    async def _settle(self) -> None:
+        if self._settled:
+            await self._settled()
+
+    async def _commit(self, finished: Offsets) -> None:
         try:
             async with asyncio.timeout(REQUEST_TIMEOUT), self._committing:
-                if offsets := dict(self.finished.items() - self.committed.items()):
+                if offsets := dict(finished.items() - self.committed.items()):
                     await self._consumer.commit(offsets)
                     self.committed.update(offsets)
         except (KafkaError, TimeoutError) as error:

@@ -7,6 +7,7 @@ from traceback import extract_tb
 from typing import NamedTuple
 
 from models.model import Model
+from models.schema import Prediction
 from stream.core.isolation import predict_apart
 from stream.core.routing import IntentEvent, Router
 from stream.worker.dead_letters import DeadLetter
@@ -17,7 +18,8 @@ log = logging.getLogger("deixis.worker")
 
 class Answered(NamedTuple):
     batch: Batch
-    events: list[IntentEvent]  # One for each of its requests.
+    events: Sequence[IntentEvent] = ()  # One for each of its requests.
+    predictions: Sequence[Prediction] = ()
 
 
 def answer(batch: Batch, model: Model, router: Router) -> Answered:
@@ -25,15 +27,20 @@ def answer(batch: Batch, model: Model, router: Router) -> Answered:
     predictions = [result for result in results if not isinstance(result, Exception)]
     if len(predictions) < len(results):
         batch = _without_failures(batch, results)
-    return Answered(batch, router.intent_events(batch.requests, predictions))
+    return Answered(batch, router.intent_events(batch.requests, predictions), predictions)
+
+
+def describe_failure(error: Exception) -> str:
+    """Without its own message, which might quote the user."""
+    file, line, *_ = extract_tb(error.__traceback__)[-1]
+    return f"raised {type(error).__name__} in {Path(file).name}, line {line}"
 
 
 def _without_failures(batch: Batch, results: Sequence[object]) -> Batch:
     requests, letters = [], []
     for request, result in zip(batch.requests, results, strict=True):
-        if isinstance(result, Exception):  # Its own message might quote the user.
-            file, line, *_ = extract_tb(result.__traceback__)[-1]
-            why = f"the model raised {type(result).__name__} in {Path(file).name}, line {line}"
+        if isinstance(result, Exception):
+            why = f"the model {describe_failure(result)}"
             letters.append(DeadLetter(request.utterance.record, "inference_failed", why))
         else:
             requests.append(request)

@@ -1,7 +1,8 @@
 """Questions about Kafka's logs, and reading a stretch of one, outside the consumer group."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -18,6 +19,10 @@ _CHUNK = 2000
 _HEADER_BYTES = 150  # Of memory, beside its contents.
 _Answer = TypeVar("_Answer")
 _closing: set[asyncio.Task[None]] = set()
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def size_of(record: ConsumerRecord) -> int:
@@ -94,7 +99,7 @@ class Chunk(NamedTuple):
 
 async def read_spans(
     settings: Settings, spans: Mapping[TopicPartition, range], patience: float
-) -> AsyncIterator[Chunk]:
+) -> AsyncGenerator[Chunk]:
     """The committed records at these offsets. It fails after `patience` seconds with none."""
     read_carefully()
     options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest", "fetch_max_wait_ms": 20}

@@ -1,4 +1,4 @@
-"""Every metric. Each is updated once a batch, and no label holds anything that a device sent."""
+"""A worker's own metrics. Each is updated once a batch, and starts at zero."""
 
 import collections
 import itertools
@@ -12,9 +12,14 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disa
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from stream.core.events import CAUSES, FEEDS, Feed
+from models.schema import OUT_OF_SCOPE
+from models.tally import SEGMENTS, Segment
+from stream import metrics
+from stream.core.events import CAUSES, Feed
 from stream.core.join import STATUSES
 from stream.core.routing import IntentEvent
+from stream.metrics import Metric
+from stream.quality.records import Tallied
 from stream.worker.joiner import Batch
 from stream.worker.topics import Topics
 
@@ -25,8 +30,8 @@ _DIALOGUE_FIELDS = {"prompt": "prompt_timestamp", "turns": "earlier_turns", "deg
 class _BulkHistogram(Collector):
     """A histogram of seconds that takes many observations in one call."""
 
-    def __init__(self, name: str, description: str, registry: CollectorRegistry) -> None:
-        self._name, self._description = name, description
+    def __init__(self, metric: Metric, registry: CollectorRegistry) -> None:
+        self._metric = metric
         self._counts, self._sum = np.zeros(len(_SECONDS) + 1, np.int64), 0.0
         registry.register(self)
 
@@ -37,82 +42,33 @@ class _BulkHistogram(Collector):
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         buckets = zip([*map(str, _SECONDS), "+Inf"], self._counts.cumsum().tolist(), strict=True)
-        yield HistogramMetricFamily(self._name, self._description, list(buckets), self._sum)
+        yield HistogramMetricFamily(self._metric.name, self._metric.meaning, list(buckets), self._sum)
 
 
 class Metrics:
     def __init__(self, topics: Topics) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = registry = CollectorRegistry()
-        self._answers = Counter(
-            "deixis_utterances", "Utterances answered.", ["route", "context_status"], registry=registry
-        )
-        self._dialogues = Counter(
-            "deixis_dialogue_context",
-            "Answers that had a prompt, had earlier turns, or may have lacked either.",
-            ["kind"],
-            registry=registry,
-        )
-        self._dead_letters = Counter(
-            "deixis_dead_letters",
-            "Records sent to the dead-letter topic.",
-            ["topic", "cause"],
-            registry=registry,
-        )
-        self.skipped = Counter(
-            "deixis_skipped_records",
-            "Records that Kafka removed before they were read.",
-            ["topic", "cause"],
-            registry=registry,
-        )
+        self.registry = CollectorRegistry()
+        self._answers = self._counter(metrics.UTTERANCES, topics.intents, STATUSES)
+        self._intents = self._counter(metrics.INTENTS, SEGMENTS, [OUT_OF_SCOPE])
+        self._dialogues = self._counter(metrics.DIALOGUE_CONTEXT, _DIALOGUE_FIELDS)
+        self._dead_letters = self._counter(metrics.DEAD_LETTERS, topics.inputs, CAUSES)
+        self.skipped = self._counter(metrics.SKIPPED, topics.inputs, ["deleted", "compacted"])
         self._too_late = {
-            feed: Counter(
-                f"deixis_late_{feed}",
-                f"{feed.title()} that arrived after an answer which would have used them.",
-                registry=registry,
-            )
-            for feed in FEEDS
+            "screens": self._counter(metrics.LATE_SCREENS),
+            "prompts": self._counter(metrics.LATE_PROMPTS),
         }
-        self.rebalances = Counter(
-            "deixis_rebalances", "Times that partitions were assigned.", registry=registry
+        self.rebalances = self._counter(metrics.REBALANCES)
+        self._latency = _BulkHistogram(metrics.LATENCY, self.registry)
+        self._age = _BulkHistogram(metrics.ANSWER_AGE, self.registry)
+        self._batch_size = self._histogram(metrics.BATCH_SIZE, [2**n for n in range(13)])
+        self.inference = self._histogram(metrics.INFERENCE, _SECONDS)
+        self._lag, self._redis_up, self._model, self._sample_rate = map(
+            self._gauge, (metrics.LAG, metrics.REDIS_UP, metrics.MODEL, metrics.SAMPLE_RATE)
         )
-        self._latency = _BulkHistogram(
-            "deixis_latency_seconds", "From fetching an utterance to Kafka confirming its answer.", registry
-        )
-        self._age = _BulkHistogram(
-            "deixis_answer_age_seconds",
-            "From an utterance's record time to Kafka confirming its answer.",
-            registry,
-        )
-        self._batch_size = Histogram(
-            "deixis_batch_size",
-            "Utterances in a batch.",
-            buckets=[2**n for n in range(13)],
-            registry=registry,
-        )
-        self.inference = Histogram(
-            "deixis_inference_seconds", "The model's time for a batch.", buckets=_SECONDS, registry=registry
-        )
-        self._lag = Gauge(
-            "deixis_lag_records",
-            "Records not yet finished, in each partition that this worker owns.",
-            ["topic", "partition"],
-            registry=registry,
-        )
-        self._redis_up = Gauge(
-            "deixis_redis_up", "0 while context cannot be stored or read.", registry=registry
-        )
-        self._model = Gauge(
-            "deixis_model_info", "The model being served, and where.", ["model", "device"], registry=registry
-        )
-        for route, status in itertools.product(topics.intents, STATUSES):
-            self._answers.labels(route, status)
-        for kind in _DIALOGUE_FIELDS:
-            self._dialogues.labels(kind)
-        for topic, cause in itertools.product(topics.inputs, CAUSES):
-            self._dead_letters.labels(topic, cause)
-        for topic, removal in itertools.product(topics.inputs, ("deleted", "compacted")):
-            self.skipped.labels(topic, removal)
+        self.samples = self._counter(metrics.SAMPLES, SEGMENTS)
+        self.shed = self._counter(metrics.SHED, ["answers", "records"])
+        self.unreadable = self._counter(metrics.UNREADABLE, topics.monitoring)
 
     def delivered(self, batch: Batch, events: Sequence[IntentEvent], now: float, wall_time: float) -> None:
         _count(self._dead_letters, [(letter.record.topic, letter.cause) for letter in batch.dead_letters])
@@ -125,6 +81,17 @@ class Metrics:
             arrivals = np.repeat([s.arrived for s in batch.slices], [len(s.utterances) for s in batch.slices])
             self._latency.observe(now - arrivals)
             self._age.observe(wall_time - np.array([r.utterance.record_time for r in batch.requests]) / 1000)
+
+    def sampling(self, intents: Iterable[str], rates: Mapping[Segment, float]) -> None:
+        for segment, intent in itertools.product(SEGMENTS, intents):
+            self._intents.labels(segment, intent)
+        for segment, rate in rates.items():
+            self._sample_rate.labels(segment).set(rate)
+
+    def tallied(self, tallied: Tallied) -> None:
+        for segment, tally in tallied.segments.items():
+            for intent, count in tally["intent"].having.items():
+                self._intents.labels(segment, intent).inc(count)
 
     def take_too_late(self, counts: collections.Counter[Feed]) -> None:
         while counts:
@@ -140,6 +107,19 @@ class Metrics:
             self._lag.labels(*partition).set(records)
         self._model.clear()
         self._model.labels(model, device).set(1)
+
+    def _counter(self, metric: Metric, *values: Iterable[str]) -> Counter:
+        """`values` are those that each label can have."""
+        counter = Counter(metric.name, metric.meaning, metric.labels, registry=self.registry)
+        for labels in itertools.product(*values) if values else ():
+            counter.labels(*labels)
+        return counter
+
+    def _gauge(self, metric: Metric) -> Gauge:
+        return Gauge(metric.name, metric.meaning, metric.labels, registry=self.registry)
+
+    def _histogram(self, metric: Metric, buckets: Sequence[float]) -> Histogram:
+        return Histogram(metric.name, metric.meaning, buckets=buckets, registry=self.registry)
 
 
 def _count(counter: Counter, labels: Iterable[tuple[str, str]]) -> None:

@@ -6,7 +6,6 @@ failure the producer is replaced, because its sequence numbers may have a gap.
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
@@ -15,7 +14,7 @@ from aiokafka import AIOKafkaProducer, errors
 from models.errors import UserError
 from stream.settings import Settings
 from stream.worker.aiokafka_support import abandon
-from stream.worker.logs import close_soon
+from stream.worker.logs import close_soon, now_ms
 
 log = logging.getLogger("deixis.kafka")
 
@@ -93,7 +92,7 @@ class Outbox(Generic[_Item]):
         partition = number % len(await producer.partitions_for(topic))
         while items:
             batch, most = producer.create_batch(), self._batch_bytes.get(topic)
-            for key, value, headers, timestamp in self._pack(items, time.time_ns() // 1_000_000):
+            for key, value, headers, timestamp in self._pack(items, now_ms()):
                 if most and batch.record_count() and batch.size() + _size(key, value, headers) > most:
                     break
                 # A full batch refuses a message; an empty one takes any.

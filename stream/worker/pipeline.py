@@ -4,21 +4,28 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from prometheus_client import generate_latest
 
+from models.drift_reference import Reference
 from models.model import Model
 from stream.core.routing import Router
+from stream.quality.drift import Detector
+from stream.quality.sampling import Sampler
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
 from stream.worker.inference import Answered, answer
 from stream.worker.joiner import Batch, Joiner
+from stream.worker.lease import Lease
 from stream.worker.metrics import Metrics
+from stream.worker.monitor import Monitor
+from stream.worker.post import Post
 from stream.worker.redis_client import connect, require_redis
+from stream.worker.sampling import Sampling
 from stream.worker.sink import Sink
 from stream.worker.source import Source
 from stream.worker.store import HistoryStore
@@ -53,14 +60,32 @@ class Pipeline:
             log.info(
                 "%d intents have no route and go to fallback: %s", len(unrouted), ", ".join(unrouted[:5])
             )
-        await require_topics(settings, self._topics)
+        reference = settings.load_reference(self._model.name)
+        missing = await require_topics(settings, self._topics)
         await require_redis(settings)
         self._redis = connect(settings)
-        self._source, self._sink = Source(settings, self._topics, self._metrics), Sink(settings, self._topics)
+        self._open_monitoring(reference, missing)
+        self._source = Source(settings, self._topics, self._metrics, self.sampling.settled)
+        self._sink = Sink(settings, self._topics)
         self.vitals = Vitals(self._source, settings.stuck_after_s)
         # Batches make many short-lived objects and hardly any cycles.
         gc.freeze()
         gc.set_threshold(50_000)
+
+    def _open_monitoring(self, reference: Reference | None, missing: Sequence[str]) -> None:
+        settings, topics, metrics, model = self._settings, self._topics, self._metrics, self._model
+        if missing:
+            log.error("monitoring lacks %s: run `deixis topics create`, then restart", ", ".join(missing))
+        if not reference:
+            log.warning("the bundle has no reference, so drift is not measured: `deixis reference` makes one")
+        sampler = Sampler(model, settings.sample_rates(), reference.all_day() if reference else {})
+        metrics.sampling(model.spec.intents, sampler.rates)
+        post = Post(settings, metrics.shed.labels("records"))
+        self.sampling = Sampling(topics, missing, sampler, post, metrics, self._inference)
+        detector = Detector(reference, settings.drift_tolerance) if reference else None
+        self.monitor = Monitor(
+            settings, topics, missing, Lease(self._redis, settings), detector, model.spec, metrics
+        )
 
     async def start(self) -> None:
         await self._sink.start()
@@ -72,7 +97,12 @@ class Pipeline:
         await self._source.hand_over()
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_TIMEOUT):
-                await asyncio.gather(self._source.stop(), self._sink.stop())
+                await asyncio.gather(
+                    self._source.stop(),
+                    self._sink.stop(),
+                    self.sampling.close(),
+                    self.monitor.lease.give_up(),
+                )
                 await self._joined.wait()
                 await self._redis.aclose()
 
@@ -109,7 +139,7 @@ class Pipeline:
 
     async def understand(self, batch: Batch) -> Answered:
         if not batch.requests or not batch.assignment.is_open:
-            return Answered(batch, [])
+            return Answered(batch)
         return await asyncio.get_running_loop().run_in_executor(self._inference, self._infer, batch)
 
     def _infer(self, batch: Batch) -> Answered:
@@ -117,7 +147,7 @@ class Pipeline:
             return answer(batch, self._model, self._router)
 
     async def publish(self, answered: Answered) -> None:
-        batch, events = answered
+        batch, events, _ = answered
         assignment = batch.assignment
         async with assignment.sending:
             if not assignment.is_open:
@@ -127,6 +157,7 @@ class Pipeline:
             )
             if letters is not None:
                 assignment.finish(batch.offsets)
+                self.sampling.offer(answered)
                 self.vitals.delivered()
                 self._metrics.delivered(
                     batch._replace(dead_letters=letters), events, time.monotonic(), time.time()
@@ -139,4 +170,4 @@ class Pipeline:
     def exposition(self) -> bytes:
         redis_is_up = not self._joiner or self._joiner.redis.is_up
         self._metrics.set_state(self.vitals.lag(), self._model.name, self._model.backend.device, redis_is_up)
-        return generate_latest(self._metrics.registry)
+        return generate_latest(self._metrics.registry) + self.monitor.exposition

@@ -3,16 +3,15 @@
 import asyncio
 import functools
 import logging
-import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
 
 from stream.settings import Settings
 from stream.worker.aiokafka_support import Compacted, read_carefully, stop_consumer, watch_compaction
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans, size_of
+from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, now_ms, read_spans, size_of
 from stream.worker.metrics import Metrics
 from stream.worker.topics import Topics
 
@@ -24,7 +23,11 @@ _HANDFUL = 500
 
 
 class Source(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, settings: Settings, topics: Topics, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, topics: Topics, metrics: Metrics, settled: Callable[[], Awaitable[None]]
+    ) -> None:
+        """A commit waits a while for `settled`."""
+        self._settled = settled
         read_carefully()
         self._consumer = AIOKafkaConsumer(
             **settings.kafka_client(),
@@ -88,7 +91,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             self._report_compaction(partition, removals)
         ends = {p: end for p in positions if (end := self._consumer.last_stable_offset(p)) is not None}
         gaps = {partition: removals[-1].before for partition, removals in compacted.items()}
-        return Fetch(assignment, records, positions, ends, time.time_ns() // 1_000_000, gaps)
+        return Fetch(assignment, records, positions, ends, now_ms(), gaps)
 
     async def _poll(self, wait: float) -> dict[TopicPartition, list[ConsumerRecord]]:
         """What has arrived, up to a size that compression cannot inflate."""
@@ -158,7 +161,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             self._reported[partition] = removals[-1].before
 
     def _assign(self, partitions: Iterable[TopicPartition]) -> None:
-        self.assignment = Assignment(self._consumer, self._prober, self._reread, partitions)
+        self.assignment = Assignment(self._consumer, self._prober, self._reread, partitions, self._settled)
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         log.info("assigned %d partitions", len(assigned))

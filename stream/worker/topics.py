@@ -10,9 +10,10 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from models.errors import UserError
 from stream.core.events import Feed
 from stream.core.routing import Route
+from stream.quality.records import Kind, Label, Sample, Tallied
 from stream.settings import Settings
 
-_LARGEST_DEAD_LETTER = 16 << 20  # More than the inputs allow by default, since headers are added.
+_LARGEST = 16 << 20  # More than the inputs allow by default, since headers or context are added.
 _TIMEOUT = 15
 
 
@@ -27,7 +28,9 @@ class Topics:
         self.intents = {route: name(f"nlu.intents.{route}") for route in routes}
         self.slots = {route: name(f"nlu.slots.{route}") for route in routes if routes[route].slot_events}
         self.used = [*self.inputs, self.dead_letters, *self.intents.values(), *self.slots.values()]
-        self.every = [*self.used, name("nlu.samples"), name("nlu.labels")]
+        self.samples, self.labels, self.tallies = name("nlu.samples"), name("nlu.labels"), name("nlu.tallies")
+        self.monitoring: dict[str, Kind] = {self.labels: Label, self.samples: Sample, self.tallies: Tallied}
+        self.every = [*self.used, *self.monitoring]  # Answers need only `used`.
 
 
 async def create_topics(
@@ -39,7 +42,9 @@ async def create_topics(
         missing = [name for name in topics.every if name not in existing]
         if missing:
             replicas = replicas or min(3, len((await admin.describe_cluster())["brokers"]))
-            configs = {topics.dead_letters: {"max.message.bytes": str(_LARGEST_DEAD_LETTER)}}
+            configs = {
+                name: {"max.message.bytes": str(_LARGEST)} for name in (topics.dead_letters, topics.samples)
+            }
             wanted = [
                 NewTopic(name, partitions, replicas, topic_configs=configs.get(name)) for name in missing
             ]
@@ -51,17 +56,22 @@ async def create_topics(
         return missing
 
 
-async def require_topics(settings: Settings, topics: Topics) -> None:
+async def require_topics(settings: Settings, topics: Topics) -> list[str]:
+    """Gives those that monitoring lacks."""
     async with _admin(settings) as admin:
         existing = set(await admin.list_topics())
     _require(topics.used, existing)
+    return [topic for topic in topics.monitoring if topic not in existing]
 
 
-async def partitions_of(settings: Settings, topic: str) -> list[TopicPartition]:
+async def partitions_of(settings: Settings, *topics: str) -> list[TopicPartition]:
+    """In the order of the topics."""
     async with _admin(settings) as admin:
-        _require([topic], set(await admin.list_topics()))
-        (described,) = await admin.describe_topics([topic])
-    return sorted(TopicPartition(topic, each["partition"]) for each in described["partitions"])
+        _require(topics, set(await admin.list_topics()))
+        counts = {
+            each["topic"]: len(each["partitions"]) for each in await admin.describe_topics(list(topics))
+        }
+    return [TopicPartition(topic, number) for topic in topics for number in range(counts[topic])]
 
 
 def _require(names: Sequence[str], existing: set[str]) -> None:

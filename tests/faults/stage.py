@@ -49,7 +49,7 @@ class Stage:
         appended = {"message.timestamp.type": "LogAppendTime"}
         wanted = [
             NewTopic(name, counts.get(name, 2), copies, config={} if name in counts else appended)
-            for name in self.topics.used
+            for name in self.topics.every
         ]
         for creation in self.kafka.admin.create_topics(wanted).values():
             creation.result()
@@ -76,7 +76,7 @@ class Stage:
         self._watcher.close()
         self.redis_server.stop()
         self.redis_proxy.close()
-        for deletion in self.kafka.admin.delete_topics(self.topics.used).values():
+        for deletion in self.kafka.admin.delete_topics(self.topics.every).values():
             with suppress(KafkaException):
                 deletion.result()
 

@@ -73,7 +73,7 @@ def test_a_write_that_can_never_succeed_is_named(monkeypatch):
 def test_stopping_in_a_rebalance_waits_for_its_commit():
     async def story():
         topics, offsets, commits = Topics(Settings(), {}), {TopicPartition("asr.utterances", 0): 7}, []
-        source = Source(Settings(), topics, Metrics(topics))
+        source = Source(Settings(), topics, Metrics(topics), lambda: asyncio.sleep(0))
         source._consumer.commit = lambda offsets: asyncio.sleep(0, commits.append(offsets))
         source.on_partitions_assigned(offsets)
         assignment = source.assignment

@@ -58,7 +58,7 @@ class Deployment:
 
     def create_topics(self):
         if isinstance(self.kafka, EmbeddedBroker):
-            self.kafka.create(self.topics.used)
+            self.kafka.create(self.topics.every)
         else:
             result = deixis("topics", "create", **self.environment)
             assert result.returncode == 0, result.stderr

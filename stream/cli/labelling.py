@@ -1,0 +1,129 @@
+"""Commands for the labelling loop."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+import msgspec
+
+from models.errors import UserError
+from models.jsonl import replacing
+from models.schema import OUT_OF_SCOPE
+from stream.cli.common import load_bundle, model_option, read_settings, warn
+from stream.cli.window import Window, window_options
+
+out_option = click.option("--out", type=Path, default="-", metavar="FILE", help="[default: standard output]")
+
+
+@click.group()
+def samples() -> None:
+    """Hand out samples for labelling, and collect them as training examples.
+
+    Each reads the topics, or else FOLDER or the named files.
+    """
+
+
+@samples.command()
+@window_options(hours=24)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["label-studio", "csv"]),
+    help="[default: csv for a .csv file, else label-studio]",
+)
+@click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, metavar="N")
+@out_option
+def export(window: Window, form: str | None, limit: int, out: Path) -> None:
+    """Write samples that have no label yet, in a random order."""
+    from stream.labelling import label_studio, selection, sheet
+
+    _keep(out, "it may hold labels")
+    chosen = selection.unlabelled(window.archive, *window.bounds(), limit)
+    if not chosen:
+        raise UserError("there are no unlabelled samples from that time: try more --hours")
+    with replacing(out) as file:
+        if form == "csv" or (not form and ".csv" in out.name.lower()):
+            file.write(sheet.write(chosen))
+        else:
+            file.write(msgspec.json.encode(list(map(label_studio.task, chosen))) + b"\n")
+    click.echo(f"exported {len(chosen)} samples", err=True)
+
+
+@samples.command()
+@model_option
+def config(model: str | None) -> None:
+    """Print a Label Studio labelling config with the model's intents and slots."""
+    from stream.labelling import label_studio
+
+    click.echo(label_studio.config(load_bundle(model, read_settings()).spec), nl=False)
+
+
+@samples.command()
+@window_options(hours=None)
+@out_option
+def examples(window: Window, out: Path) -> None:
+    """Write labelled samples as examples for `train` and `evaluate`."""
+    from stream.labelling import selection
+
+    _keep(out, "Kafka may no longer have what is in it")
+    count = 0
+    with replacing(out) as file:
+
+        def write(example: object) -> None:
+            nonlocal count
+            count += 1
+            file.write(msgspec.json.encode(example) + b"\n")
+
+        selection.each_example(window.archive, *window.bounds(), write)
+    click.echo(f"wrote {count} examples", err=True)
+
+
+@samples.command()
+@click.argument("folder", type=Path)
+def save(folder: Path) -> None:
+    """Copy the three monitoring topics into FOLDER, which the other commands can read."""
+    from stream import archive
+
+    source = archive.Archive(read_settings(), None, warn)
+    archive.copy(source, folder)
+    if source.refused:
+        raise UserError(f"{source.refused} records were left out")
+
+
+@click.group()
+def labels() -> None:
+    """Bring labels in."""
+
+
+@labels.command("import")
+@model_option
+@click.option("--out", type=Path, metavar="FILE", help="Write them here as JSON Lines, and not to Kafka.")
+@click.argument("file")
+def import_labels(model: str | None, out: Path | None, file: str) -> None:
+    """Send the labels in FILE to nlu.labels: Label Studio's JSON export, a filled-in CSV, or JSON Lines.
+
+    If any is wrong, none is sent. It is safe to repeat.
+    """
+    from stream.labelling.importing import read_labels, send_labels
+
+    settings = read_settings()
+    found, spec = read_labels(file), load_bundle(model, settings).spec
+    names = Counter(name for label in found for name in (label.intent, *(s.label for s in label.spans or ())))
+    if new := [
+        name for name, _ in names.most_common() if name not in {*spec.intents, *spec.slots, OUT_OF_SCOPE}
+    ]:
+        warn(
+            f"the model lacks {len(new)} of these names, so they count as its mistakes: {', '.join(new[:5])}"
+        )
+    if out:
+        _keep(out, "it may hold labels")
+        with replacing(out) as written:
+            written.write(msgspec.json.Encoder().encode_lines(found))
+    else:
+        send_labels(settings, found)
+    click.echo(f"imported {len(found)} labels", err=True)
+
+
+def _keep(path: Path, why: str) -> None:
+    if str(path) != "-" and path.is_file() and path.stat().st_size:
+        raise UserError(f"{path} exists, and {why}: name another file")

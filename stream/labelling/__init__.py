@@ -1,0 +1,1 @@
+"""Samples out to labellers, and labels back in."""

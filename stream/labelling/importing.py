@@ -1,0 +1,54 @@
+"""A file of labels, whole, to `nlu.labels`."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from models.errors import UserError
+from models.jsonl import read_lines
+from models.readers.common import Notes
+from stream.core.events import BadRecord
+from stream.labelling import label_studio, sheet
+from stream.quality import records
+from stream.quality.records import Label
+from stream.settings import Settings
+
+
+def read_labels(path: str) -> list[Label]:
+    """The file's name says which kind it is."""
+    name, notes = path.lower().removesuffix(".gz"), Notes()
+    if name.endswith(
+        (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+    ):  # Its reader names a spreadsheet as such.
+        labels = list(sheet.read(path, notes))
+    elif name.endswith(".json"):
+        labels = list(label_studio.read(path, notes))
+    else:
+        labels = list(_json_lines(path))
+    notes.warn()
+    if not labels:
+        raise UserError(f"{path} has no labels")
+    return labels
+
+
+def send_labels(settings: Settings, labels: Sequence[Label]) -> None:
+    from stream.worker.commands import Sender, run
+    from stream.worker.topics import Topics
+
+    async def send() -> None:
+        sender, topic = Sender(settings), Topics(settings, {}).labels
+        try:
+            await sender.send(topic, [(label.device_id, msgspec.json.encode(label)) for label in labels])
+        finally:
+            await sender.stop()
+
+    run(send())
+
+
+def _json_lines(path: str) -> Iterator[Label]:
+    for number, line in read_lines(path):
+        try:
+            yield records.decode(Label, line)
+        except BadRecord as error:
+            hint = "name a CSV file .csv, and Label Studio's export .json"
+            raise UserError(f"{path}, line {number}: {error} (for other than JSON Lines, {hint})") from None

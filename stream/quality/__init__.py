@@ -1,0 +1,1 @@
+"""Sampling, live F1 and drift. Nothing here has a clock, or knows of Kafka or Redis."""

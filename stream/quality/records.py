@@ -1,0 +1,92 @@
+"""What is on `nlu.samples`, `nlu.labels` and `nlu.tallies`. A record without a `format` has format 1."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from models.examples import LabelledSpan
+from models.schema import Alternative, Id, Items, Prediction, Prompt, Speech, Text, Turn
+from models.tally import Segment, Tally
+from stream.core.events import BadRecord, decode_event
+from stream.core.join import Context
+
+FORMAT = 1
+MOST_SLOTS = 2000
+
+Time = Annotated[int, Meta(ge=0, lt=10**14)]  # In epoch milliseconds.
+_LARGEST = 16 << 20  # A sample holds a screen, a prompt and earlier turns, each of which has its own limit.
+
+
+class Sample(Struct, frozen=True, gc=False, kw_only=True):
+    """An utterance chosen for labelling. It is also an example, which `deixis predict` answers the same."""
+
+    format: int = FORMAT
+    utterance_id: Id
+    device_id: Id
+    timestamp: Time
+    text: Text
+    screen: Items = ()
+    prompt: Prompt | None = None
+    earlier: Sequence[Turn] = ()
+    confidence: float | None = None  # The recogniser's.
+    alternatives: Sequence[Alternative] | None = None
+    speech: Speech | None = None
+    context: Context
+    segment: Segment
+    model: Id
+    predicted_at: Time
+    prediction: Prediction
+    inclusion_probability: Annotated[float, Meta(ge=1e-12, le=1)]
+    without_context: Prediction | None = None  # For those that were run again with none.
+
+
+class Label(Struct, frozen=True, gc=False, kw_only=True):
+    format: int = FORMAT
+    utterance_id: Id
+    device_id: Id
+    intent: Id
+    slots: Annotated[tuple[LabelledSpan, ...], Meta(max_length=MOST_SLOTS)] | UnsetType | None = UNSET
+    referent: Id | UnsetType | None = UNSET  # An item's id; None for no item; unset where unknown.
+    labelled_at: Time | UnsetType | None = UNSET  # The latest counts. Without it, the record's time does.
+
+    def __post_init__(self) -> None:
+        if not all(0 <= slot.start < slot.end <= 1 << 31 for slot in self.spans or ()):
+            raise ValueError("Expected 0 <= start < end in each of `slots`")
+
+    @property
+    def spans(self) -> tuple[LabelledSpan, ...] | None:
+        """None where only the intent is labelled."""
+        return None if self.slots is UNSET else self.slots
+
+
+class Tallied(Struct, frozen=True, kw_only=True):
+    """All that one worker answered with one model since its last such record."""
+
+    format: int = FORMAT
+    model: Id
+    time: Time
+    segments: dict[Segment, Tally]
+
+
+class Raw(NamedTuple):
+    value: bytes | None
+    time: int  # The record's, or 0 from a file.
+    place: int  # Its offset or line.
+
+
+Kind = type[Sample] | type[Label] | type[Tallied]
+Record = TypeVar("Record", Sample, Label, Tallied)
+_decoders = {kind: msgspec.json.Decoder(kind) for kind in (Sample, Label, Tallied)}
+
+
+def decode(kind: type[Record], value: bytes | None) -> Record:
+    """Raises BadRecord, which names the field and never its value."""
+    if value is None:
+        raise BadRecord("not_json", "the record has no value")
+    record = decode_event(_decoders[kind], value, _LARGEST)
+    assert isinstance(record, kind)
+    if record.format != FORMAT:
+        raise BadRecord("invalid", f"the record has format {record.format}, not {FORMAT}: upgrade deixis")
+    return record

@@ -1,0 +1,1 @@
+"""`deixis report`: the monitor's figures, for people without Grafana."""

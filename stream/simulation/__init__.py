@@ -1,0 +1,1 @@
+"""`deixis simulate`: generated devices, and a labeller who knows what they meant."""

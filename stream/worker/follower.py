@@ -1,0 +1,58 @@
+"""Reading whole topics from a time onwards, outside any consumer group."""
+
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import NamedTuple
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaTimeoutError
+
+from stream.quality.records import Kind, Raw
+from stream.settings import Settings
+from stream.worker.logs import Prober, read_spans
+from stream.worker.topics import partitions_of
+
+_PATIENCE = 15.0
+_LIST_EVERY = 20.0  # Added partitions are noticed this soon.
+
+
+class Reading(NamedTuple):
+    kind: Kind
+    partition: TopicPartition
+    raws: list[Raw]
+
+
+class Follower:
+    def __init__(self, settings: Settings, kinds: Mapping[str, Kind], since: int) -> None:
+        """`kinds` is by topic. They are read in its order."""
+        self._settings, self._kinds, self._since = settings, kinds, max(0, since)
+        self._prober = Prober(settings, "read_committed")
+        self._positions: dict[TopicPartition, int] = {}
+        self._partitions: list[TopicPartition] = []
+        self._listed_at = 0.0
+
+    async def catch_up(self) -> AsyncGenerator[Reading]:
+        """All that Kafka has now and had not before. After a KafkaError, another call goes on from there."""
+        if not self._partitions or time.monotonic() - self._listed_at > _LIST_EVERY:
+            self._partitions = await partitions_of(self._settings, *self._kinds)
+            self._listed_at = time.monotonic()
+        partitions = self._partitions
+        if (ends := await self._prober.ends(partitions)) is None:
+            raise KafkaTimeoutError
+        # One that is new, or was made anew.
+        if unplaced := {p: self._since for p in partitions if self._positions.get(p, ends[p] + 1) > ends[p]}:
+            if (firsts := await self._prober.first_since(unplaced)) is None:
+                raise KafkaTimeoutError
+            self._positions |= {
+                p: min(first.offset, ends[p]) if (first := firsts[p]) else ends[p] for p in unplaced
+            }
+        if spans := {p: span for p in partitions if (span := range(self._positions[p], ends[p]))}:
+            async with aclosing(read_spans(self._settings, spans, _PATIENCE)) as chunks:
+                async for partition, records, _, next_offset in chunks:
+                    raws = [Raw(record.value, record.timestamp, record.offset) for record in records]
+                    yield Reading(self._kinds[partition.topic], partition, raws)
+                    self._positions[partition] = next_offset
+
+    async def stop(self) -> None:
+        await self._prober.stop()

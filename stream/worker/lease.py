@@ -1,0 +1,39 @@
+"""Choosing one worker to be the monitor. Two at once only repeat each other, so a lease in Redis will do."""
+
+import uuid
+from contextlib import suppress
+
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from stream.settings import Settings
+from stream.worker.redis_client import run_all
+
+_LASTS_MS = 6000
+_HOLD = """
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+return 1
+"""
+
+
+class Lease:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis, self._key, self._name = redis, settings.qualified("monitor.v1"), uuid.uuid4().hex
+        self.is_held = self._is_given_up = False
+
+    async def renew(self) -> None:
+        """Takes it if it is free. While Redis is away, each worker stays as it was."""
+        if not self._is_given_up:
+            await self._hold(_LASTS_MS)
+
+    async def give_up(self) -> None:
+        self._is_given_up = True
+        if self.is_held:
+            await self._hold(1)
+        self.is_held = False
+
+    async def _hold(self, milliseconds: int) -> None:
+        with suppress(RedisError, OSError):
+            (won,) = await run_all(self._redis, [("EVAL", _HOLD, 1, self._key, self._name, milliseconds)])
+            self.is_held = bool(won) and not self._is_given_up

@@ -1,0 +1,142 @@
+"""Answers that were delivered, on their way to `nlu.samples` and `nlu.tallies`.
+
+Nothing here makes an answer wait or stops the worker: what it has no time for is shed, and counted.
+A commit waits for the samples of what it covers, so that a crash loses none.
+"""
+
+import asyncio
+import logging
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Collection, Sequence
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import msgspec
+
+from models.schema import Prediction
+from stream.core.join import Joined
+from stream.quality.sampling import Sampler
+from stream.worker.inference import Answered, describe_failure
+from stream.worker.joiner import BATCH
+from stream.worker.logs import now_ms
+from stream.worker.metrics import Metrics
+from stream.worker.post import Post, Record
+from stream.worker.topics import Topics
+
+log = logging.getLogger("deixis.monitoring")
+
+_WORTH_A_TURN = 512  # Answers. They take about 2 ms of the model's thread.
+_MOST_WAITING = 10 * BATCH
+
+
+class Delivered(NamedTuple):
+    requests: Sequence[Joined]
+    predictions: Sequence[Prediction]
+    weight: int
+
+
+class Sampling:
+    def __init__(
+        self,
+        topics: Topics,
+        missing: Collection[str],
+        sampler: Sampler,
+        post: Post,
+        metrics: Metrics,
+        inference: Executor,
+    ) -> None:
+        """Nothing is sent to a `missing` topic. Only the thread `inference` may use the sampler's model."""
+        self._topics, self._missing, self._sampler, self.post = topics, missing, sampler, post
+        self._metrics, self._inference = metrics, inference
+        self._waiting: deque[Delivered] = deque()
+        self._weight = 0  # Of all that is not yet sampled.
+        self._offered = self._gathered = self._sampled = self._wanted = 0  # Answers, since it began.
+        self._has_work, self._progress = asyncio.Event(), asyncio.Condition()
+        self._has_failed = False
+
+    def offer(self, answered: Answered) -> None:
+        requests, weight = answered.batch.requests, sum(held.weight for held in answered.batch.slices)
+        if self._weight > _MOST_WAITING:
+            self._metrics.shed.labels("answers").inc(len(requests))
+        elif requests:
+            self._waiting.append(Delivered(requests, answered.predictions, weight))
+            self._offered += len(requests)
+            self._weight += weight
+            if self._is_due():
+                self._has_work.set()
+
+    async def gathered(self) -> AsyncIterator[Delivered]:
+        """Small batches together, since the work on a few answers is mostly overhead."""
+        while await self._has_work.wait():
+            self._has_work.clear()
+            while self._is_due():
+                requests: list[Joined] = []
+                predictions: list[Prediction] = []
+                weight = 0
+                while self._waiting and len(requests) < _WORTH_A_TURN:
+                    batch = self._waiting.popleft()
+                    requests += batch.requests
+                    predictions += batch.predictions
+                    weight += batch.weight
+                self._gathered += len(requests)
+                yield Delivered(requests, predictions, weight)
+
+    async def sample(self, delivered: Delivered) -> None:
+        try:
+            chosen = await asyncio.get_running_loop().run_in_executor(
+                self._inference, self._choose, delivered
+            )
+        except Exception as error:
+            if not self._has_failed:
+                log.error("answers are left out of monitoring: sampling %s", describe_failure(error))
+            self._has_failed, chosen = True, []
+            self._metrics.shed.labels("answers").inc(len(delivered.requests))
+        for partition, record in chosen if self._topics.samples not in self._missing else ():
+            self.post.put((self._topics.samples, partition), record)
+        self._weight -= delivered.weight
+        self._sampled += len(delivered.requests)
+        async with self._progress:
+            self._progress.notify_all()
+
+    async def send_tally(self) -> None:
+        await self._sample_all()
+        loop = asyncio.get_running_loop()
+        if tallied := await loop.run_in_executor(self._inference, self._sampler.take_tally, now_ms()):
+            self._metrics.tallied(tallied)
+            if self._topics.tallies not in self._missing:
+                self.post.put((self._topics.tallies, 0), (None, msgspec.json.encode(tallied)))
+                self.post.hurry()
+
+    async def settled(self) -> None:
+        """Returns once Kafka has the samples of all that was offered, unless it is not taking them."""
+        await self._sample_all()
+        await self.post.flush()
+
+    async def close(self) -> None:
+        await self.send_tally()
+        await self.post.flush()
+        await self.post.stop()
+
+    async def _sample_all(self) -> None:
+        wanted = self._wanted = self._offered
+        self._has_work.set()
+        async with self._progress:
+            await self._progress.wait_for(lambda: self._sampled >= wanted)
+
+    def _is_due(self) -> bool:
+        waiting = self._offered - self._gathered
+        return (
+            waiting >= _WORTH_A_TURN
+            or self._gathered < self._wanted
+            or (waiting > 0 and self._weight > BATCH)
+        )
+
+    def _choose(self, delivered: Delivered) -> list[tuple[int, Record]]:
+        """Each takes the partition number of its utterance."""
+        chosen = self._sampler.sample(delivered.requests, delivered.predictions, now_ms())
+        for segment, count in Counter(sample.segment for _, sample in chosen).items():
+            self._metrics.samples.labels(segment).inc(count)
+        encode = msgspec.json.encode
+        return [
+            (request.utterance.record.partition, (s.device_id.encode(), encode(s))) for request, s in chosen
+        ]
