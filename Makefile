@@ -4,12 +4,13 @@ BIN := .venv/bin
 LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 
-.PHONY: demo test lint faults limits accuracy variants dialogue starter bench-dialogue bench-gpu lock
+.PHONY: demo test lint faults limits accuracy variants dialogue starter dashboards lock \
+	bench-dialogue bench-gpu bench-f1 bench-drift bench-monitoring
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
 
-test: .venv/dev.ok  ## On real Kafka and Redis where java, mvn and redis-server are installed.
+test: .venv/dev.ok  ## On real servers where java, mvn, redis-server and prometheus are installed.
 	$(BIN)/python -m pytest
 
 lint: .venv/dev.ok
@@ -45,6 +46,18 @@ bench-dialogue: .venv/dev.ok  ## A worker with and without prompts. Needs Linux,
 bench-gpu: .venv/dev.ok
 	$(BIN)/python -m tests.benchmarks.gpu $(EXAMPLES)
 
+bench-f1: .venv/dev.ok  ## How far live F1 strays from the truth, beside uniform sampling.
+	$(BIN)/python -m tests.benchmarks.f1 $(DATA)
+
+bench-drift: .venv/dev.ok .venv/peers/evidently  ## Beside Evidently, in about 15 minutes.
+	DO_NOT_TRACK=1 OMP_NUM_THREADS=1 PYTHONPATH=.venv/peers $(BIN)/python -m tests.benchmarks.drift $(DATA)
+
+bench-monitoring: .venv/dev.ok  ## A worker with and without monitoring. Needs Linux, java, mvn and redis-server.
+	$(BIN)/python -m pytest tests/benchmarks/monitoring.py --data $(DATA)
+
+dashboards: .venv/dev.ok  ## Rewrites deploy/grafana/dashboards.
+	$(BIN)/python -m deploy.grafana
+
 lock: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
@@ -53,6 +66,10 @@ lock: | $(BIN)/python
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("deixis needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+
+# Apart from the rest, so that its many dependencies change no test. It does not import with pandas 3.1.
+.venv/peers/evidently: | $(BIN)/python
+	$(INSTALL) --target .venv/peers evidently==0.7.23 'pandas<3'
 
 .venv/demo.ok: pyproject.toml $(LOCK) | $(BIN)/python
 	@echo "Installing into .venv ..."

@@ -25,8 +25,9 @@ SEGMENTS: tuple[Segment, ...] = get_args(Segment)
 OTHER = "(other)"
 
 CONFIDENCES = (0.5, 0.8, 0.95, 0.99)
+_UNSURE = 0.8  # A new topic shows as unsure answers of the nearest intents.
 _LENGTHS = (2, 4, 7, 11, 16)
-_RECOGNISED = (0.3, 0.5, 0.7, 0.8, 0.9)
+_RECOGNISED = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 _Count = Annotated[float, Meta(ge=0, le=1e15)]
 _Key = TypeVar("_Key")
@@ -69,7 +70,7 @@ def by_segment(requests: Sequence[Request]) -> dict[Segment, list[bool]]:
 
 
 def count(model: "Model", requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
-    total = len(requests)
+    total, intents = len(requests), list(map(_INTENT, predictions))
     confidences = np.fromiter(map(_CONFIDENCE, predictions), float, total)
     heard = np.array([sure for sure in map(_CONFIDENCE, requests) if sure is not None])
     words, unknown = model.count_words(list(map(_TEXT, requests)))
@@ -79,7 +80,8 @@ def count(model: "Model", requests: Sequence[Request], predictions: Sequence[Pre
         types[item_type if item_type in model.spec.item_types else OTHER] += times
     slots = chain.from_iterable({*map(_LABEL, found)} for found in map(_SLOTS, predictions) if found)
     features: dict[str, tuple[int, Mapping[str, float]]] = {
-        "intent": (total, Counter(map(_INTENT, predictions))),
+        "intent": (total, Counter(intents)),
+        "unsure_intent": (total, Counter(compress(intents, (confidences < _UNSURE).tolist()))),
         "slot": (total, Counter(slots)),
         "confidence": (total, _under(confidences, CONFIDENCES)),
         "unknown_words": (total, {"any": _sum(unknown > 0), "a third": _sum(3 * unknown >= words.clip(1))}),

@@ -9,7 +9,7 @@ from models.model import Model
 from models.starter.generator import Generator
 from stream.demo.local import EmbeddedBroker, embedded_redis
 from tests.support.deployment import Deployment
-from tests.support.servers import INSTALL, KafkaCluster, RedisServer, installed
+from tests.support.servers import INSTALL, KafkaCluster, Prometheus, RedisServer, installed
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,7 +19,7 @@ if not torch.cuda.is_available():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", help="the folder of public data sets, for tests/benchmarks/agreement.py")
+    parser.addoption("--data", help="the folder of public data sets, for tests/benchmarks")
 
 
 @pytest.fixture(scope="session")
@@ -66,6 +66,14 @@ def own_redis(tmp_path):
     if not installed("redis-server"):
         pytest.skip(f"needs a real Redis: {INSTALL}")
     with RedisServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def prometheus(tmp_path):
+    if not installed("prometheus"):
+        pytest.skip(f"needs a real Prometheus: {INSTALL}")
+    with Prometheus(tmp_path / "prometheus") as server:
         yield server
 
 

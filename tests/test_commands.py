@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 
@@ -149,6 +150,8 @@ def test_the_demo_shows_the_same_words_meaning_different_things():
     ]
     answers = [line.split()[1] for line in shown.split('"seven"\n')[1].splitlines()[1:4:2]]
     assert answers == ["InformAction<Quantity>", "InformAction<Time>"]
+    assert re.search(r"intent F1, micro( +\d\d\.\d \(.*?\)){3}\n", shown)
+    assert "the recogniser's confidence under" in shown
 
 
 def test_replay_joins_prompts_and_try_takes_one(tmp_path):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from stream.demo import monitoring
 from stream.demo.local import EmbeddedBroker, Worker, embedded_redis
 from stream.settings import Settings
 from stream.worker.topics import Topics
@@ -111,13 +112,15 @@ def main() -> None:
         topics = Topics(Settings(), Settings().load_routes())
         broker.create(topics.every)
         log = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "worker.log"
-        worker = Worker({"DEIXIS_BROKER": f"kafka://{broker.address}", "DEIXIS_REDIS_URL": redis_url}, log)
+        servers = {"DEIXIS_BROKER": f"kafka://{broker.address}", "DEIXIS_REDIS_URL": redis_url}
+        worker = Worker(servers | monitoring.SETTINGS, log)
         stack.callback(worker.kill)
         worker.wait_until_ready()
         answers = exchange(broker.address, topics)
         if len(answers) < len(SCENES):
             sys.exit(f"the worker answered {len(answers)} of {len(SCENES)}:\n{log.read_text()}")
-    show(answers)
+        show(answers)
+        monitoring.show(Settings.from_environment(servers))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from stream.report.figures import Report
 
 _TRAITS = {
     "intent": "the intent {}",
+    "unsure_intent": "the intent {}, unsure",
     "slot": "the slot {}",
     "confidence": "confidence {}",
     "unknown_words": "unknown words: {}",

@@ -38,8 +38,10 @@ class Simulation:
         await partitions_of(self._settings, *topics.inputs, topics.samples, topics.labels)
         self._sender = Sender(self._settings)
         self._samples = Follower(self._settings, {topics.samples: Sample}, now_ms())
-        start, labelled_at, begun = time.monotonic(), 0.0, 0
+        labelled_at, begun = 0.0, 0
         try:
+            await self._label()  # Finds where the samples end, before any of this run's.
+            start = time.monotonic()
             while self.sent < (total := round(rate * seconds)):
                 mishaps = mishaps_at(self.sent / total) if drift else ()
                 for mishap in mishaps[begun:]:

@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaTimeoutError
 
 from stream.quality.records import Kind, Raw
 from stream.settings import Settings
-from stream.worker.logs import Prober, read_spans
+from stream.worker.logs import Offsets, Prober, read_spans
 from stream.worker.topics import partitions_of
 
 _PATIENCE = 15.0
@@ -41,12 +41,10 @@ class Follower:
         if (ends := await self._prober.ends(partitions)) is None:
             raise KafkaTimeoutError
         # One that is new, or was made anew.
-        if unplaced := {p: self._since for p in partitions if self._positions.get(p, ends[p] + 1) > ends[p]}:
-            if (firsts := await self._prober.first_since(unplaced)) is None:
+        if unplaced := [p for p in partitions if self._positions.get(p, ends[p] + 1) > ends[p]]:
+            if (starts := await self._starts(unplaced)) is None:
                 raise KafkaTimeoutError
-            self._positions |= {
-                p: min(first.offset, ends[p]) if (first := firsts[p]) else ends[p] for p in unplaced
-            }
+            self._positions |= {p: min(starts.get(p, ends[p]), ends[p]) for p in unplaced}
         if spans := {p: span for p in partitions if (span := range(self._positions[p], ends[p]))}:
             async with aclosing(read_spans(self._settings, spans, _PATIENCE)) as chunks:
                 async for partition, records, _, next_offset in chunks:
@@ -56,3 +54,10 @@ class Follower:
 
     async def stop(self) -> None:
         await self._prober.stop()
+
+    async def _starts(self, partitions: list[TopicPartition]) -> Offsets | None:
+        """One with nothing so recent is left out."""
+        if not self._since:
+            return await self._prober.beginnings(partitions)
+        firsts = await self._prober.first_since(dict.fromkeys(partitions, self._since))
+        return None if firsts is None else {p: first.offset for p, first in firsts.items() if first}

@@ -38,12 +38,12 @@ def traffic(turns, screens):
     return events
 
 
-def answers_a_cpu_second(deployment, events):
+def answers_a_cpu_second(deployment, events, **options):
     """Counts the worker's time and Redis's, from when the worker is ready."""
     deployment.create_topics()
     for part in events.values():
         deployment.send(part)
-    worker, redis = deployment.start(), Redis.from_url(deployment.settings.redis_url)
+    worker, redis = deployment.start(**options), Redis.from_url(deployment.settings.redis_url)
 
     def seconds():
         ticks = Path(f"/proc/{worker.process.pid}/stat").read_text().split()[13:15]

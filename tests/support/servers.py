@@ -1,11 +1,14 @@
-"""Real Kafka and Redis on loopback."""
+"""Real Kafka, Redis and Prometheus on loopback."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
 import time
+import urllib.request
 from pathlib import Path
+from urllib.parse import urlencode
 
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
@@ -13,7 +16,8 @@ from stream.demo.local import free_port
 from tests.support.proxy import Proxy
 
 KAFKA_VERSION = "4.3.2"
-INSTALL = "apt-get install default-jre-headless maven redis-server"
+INSTALL = "apt-get install default-jre-headless maven redis-server prometheus"
+DEPLOY = Path(__file__).parents[2] / "deploy"
 _POM = f"""<project><modelVersion>4.0.0</modelVersion>
 <groupId>deixis</groupId><artifactId>test-broker</artifactId><version>0</version><packaging>pom</packaging>
 <dependencies>
@@ -77,6 +81,39 @@ class RedisServer(_Server):
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self.command += ["--repl-diskless-sync-delay", "0"]
+
+
+class Prometheus(_Server):
+    """Scrapes the workers that it is told of, with the rules in deploy/."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        self.folder, self.port = folder, free_port()
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [f"{DEPLOY}/prometheus/rules/*"],
+            "scrape_configs": [
+                {
+                    "job_name": "deixis",
+                    "file_sd_configs": [{"files": ["workers.json"], "refresh_interval": "1s"}],
+                }
+            ],
+        }
+        (folder / "prometheus.yml").write_text(json.dumps(config))
+        self.command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        self.command.append(f"--web.listen-address=127.0.0.1:{self.port}")
+
+    def scrape(self, workers):
+        targets = [f"127.0.0.1:{worker.port}" for worker in workers]
+        (self.folder / "workers.json").write_text(json.dumps([{"targets": targets}]))
+
+    def query(self, expression):
+        """Each series' labels and value. NaN is no data."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url, form = f"http://127.0.0.1:{self.port}/api/v1/query", urlencode({"query": expression}).encode()
+        with direct.open(url, form, timeout=10) as response:
+            found = json.load(response)["data"]["result"]
+        return [(each["metric"], float(each["value"][1])) for each in found if each["value"][1] != "NaN"]
 
 
 class _Broker(_Server):

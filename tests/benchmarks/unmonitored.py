@@ -1,0 +1,15 @@
+"""A worker that neither samples, tallies nor monitors: `faust -A tests.benchmarks.unmonitored worker`."""
+
+from stream.app import app
+from stream.worker.lease import Lease
+from stream.worker.sampling import Sampling
+
+__all__ = ["app"]
+
+
+async def _never(lease):
+    pass
+
+
+Sampling.offer = lambda sampling, answered: None
+Lease.renew = _never
