@@ -43,19 +43,17 @@ class Reference(Struct, frozen=True, kw_only=True):
         return cls(model=model.name, source="examples", hours={0: tallies})
 
     @classmethod
-    def load(cls, path: Path, model: str) -> Self:
-        remedy = "`deixis reference` makes one"
+    def load(cls, path: Path) -> Self:
         try:
             raw = path.read_text(encoding="utf-8-sig")
             if (version := msgspec.json.decode(raw, type=_Version).format) != FORMAT:
                 raise UserError(f"the drift reference {path} has format {version}: upgrade deixis")
-            reference = msgspec.json.decode(raw, type=cls)
+            return msgspec.json.decode(raw, type=cls)
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             why = getattr(error, "strerror", None) or error
-            raise UserError(f"cannot use the drift reference {path} ({why}): {remedy}") from None
-        if reference.model != model:
-            raise UserError(f"the drift reference {path} is for {reference.model}, not {model}: {remedy}")
-        return reference
+            raise UserError(
+                f"cannot use the drift reference {path} ({why}): `deixis reference` makes one"
+            ) from None
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:

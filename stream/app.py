@@ -51,8 +51,8 @@ class Reader(Service):
             await deliveries.send(value=delivered)
 
     @Service.task
-    async def _send_samples(self) -> None:
-        await pipeline.sampling.post.send_for_ever()
+    async def _send_samples_and_tallies(self) -> None:
+        await pipeline.sampling.send_for_ever()
 
     @Service.task
     async def _read_for_monitor(self) -> None:

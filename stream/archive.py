@@ -55,6 +55,16 @@ class Archive:
                 for lines in in_chunks(read_lines(path)):
                     note(f"{path}, line", take(kind, [Raw(line, 0, number) for number, line in lines]))
 
+    def require(self, *kinds: Kind) -> None:
+        if self.files is not None and (name := next((NAMES[k] for k in kinds if k not in self.files), None)):
+            raise UserError(f"this needs {name} too: give --{name} FILE")
+
+    def protect(self, out: Path) -> None:
+        if out.exists() and any(
+            Path(path).exists() and out.samefile(path) for path in (self.files or {}).values()
+        ):
+            raise UserError(f"{out} is one of the files being read: name another")
+
     def each(self, kind: type[Record], since: int, take: Callable[[Record, Raw], object]) -> None:
         def decoded(_: Kind, raws: Sequence[Raw]) -> list[tuple[int, BadRecord]]:
             refused = []
@@ -99,9 +109,7 @@ def files_in(folder: Path) -> dict[Kind, str]:
 def copy(source: Archive, folder: Path) -> None:
     """A label takes its record's time with it, which says whether it corrects another."""
     with writing(folder) as write:
-        source.each(
-            Label, 0, lambda label, raw: write(replace(label, labelled_at=label.labelled_at or raw.time))
-        )
+        source.each(Label, 0, lambda label, raw: write(replace(label, labelled_at=label.time(raw.time))))
         source.each(Sample, 0, lambda sample, _: write(sample))
         source.each(Tallied, 0, lambda tallied, _: write(tallied))
 

@@ -65,6 +65,7 @@ LAG = _own(
     "topic partition",
     "Records not yet finished, in the partitions that this worker owns",
 )
+READY = _own("ready", "gauge", "", "0 while it is not in the consumer group, or the brokers do not answer")
 REDIS_UP = _own("redis_up", "gauge", "", "0 while context cannot be stored or read")
 MODEL = _own("model_info", "gauge", "model device", "What is served, and where")
 SAMPLE_RATE = _own("sample_rate", "gauge", "segment", "The share of traffic that is meant to be sampled")

@@ -1,5 +1,6 @@
 """Settings, read once from the environment. Each field is the variable `DEIXIS_<FIELD>`."""
 
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ from models.tally import SEGMENTS, Segment
 from stream.core.dialogue import Dialogues
 from stream.core.routing import Route, parse_routes
 from stream.quality.drift import TOLERANCE
+
+log = logging.getLogger("deixis.monitoring")
 
 _BROKER = re.compile(r"(?:kafka://)?((?:\[[0-9a-fA-F:]+\]|[\w.-]+)(?::(\d{1,5}))?)/?")
 _Rate = Annotated[float, Meta(ge=0, le=1)]
@@ -105,9 +108,15 @@ class Settings(Struct, frozen=True):
         return Path(self.reference) if self.reference else Path(self.model) / drift_reference.FILE
 
     def load_reference(self, model: str) -> Reference | None:
-        """None for a bundle that has none."""
-        path = self.reference_path()
-        return Reference.load(path, model) if self.reference or path.exists() else None
+        """Another model's is passed over, so that a change of model never waits for a new one."""
+        in_bundle = Path(self.model) / drift_reference.FILE
+        for path in [Path(self.reference)] * bool(self.reference) + [in_bundle] * in_bundle.exists():
+            if (reference := Reference.load(path)).model == model:
+                return reference
+            log.warning(
+                "the drift reference %s is not used: it is for %s, not %s", path, reference.model, model
+            )
+        return None
 
     def load_routes(self) -> dict[str, Route]:
         try:

@@ -45,7 +45,8 @@ def quantiles(metric: Metric) -> Queries:
 def monitored(metric: Metric, by: str, **labels: str) -> str:
     """From whichever worker is the monitor, for the chosen model."""
     model_chosen = {"model": "$model"} if "model" in metric.labels else {}
-    return f"max by ({by}) ({series(metric, **(model_chosen | labels))})"
+    monitor = f"on (job, instance) {series('deixis:monitor')}"
+    return f"max by ({by}) ({series(metric, **(model_chosen | labels))} and {monitor})"
 
 
 def number(about: About, queries: Queries, width: int = 4, bad_from: float | None = None) -> stat.Panel:
@@ -53,6 +54,9 @@ def number(about: About, queries: Queries, width: int = 4, bad_from: float | Non
     return (
         _filled(stat.Panel(), about, {legend: _query(q).instant() for legend, q in queries.items()})
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .text_mode(
+            options.BigValueTextMode.VALUE_AND_NAME if any(queries) else options.BigValueTextMode.VALUE
+        )
         .graph_mode(options.BigValueGraphMode.NONE)
         .thresholds(_thresholds(steps))
         .span(width)

@@ -29,7 +29,9 @@ _TOP = 10
 
 def dashboard() -> Dashboard:
     rows = {"Now": _now(), "Is it still right?": _scores(), "What changed?": _drift(), "Labels": _labels()}
-    models = choice("model", series(metrics.WINDOW)).current(VariableOption(True, ALL, ALL))
+    # With an "All", Grafana also escapes a name such as `cnn+memory`.
+    models = choice("model", series(metrics.WINDOW, model=".+-.+")).include_all(True).all_value(ALL)
+    models.current(VariableOption(True, "All", "$__all"))
     return board("deixis-quality", "deixis: model quality", "now-24h", rows).with_variable(models)
 
 

@@ -19,9 +19,7 @@ def _about(title: str, metric: Metric, unit: str = "ops") -> About:
 def _now() -> list[Panel]:
     five_minutes = "Over the last five minutes."
     return [
-        number(
-            About("Workers", "Those that Prometheus can scrape."), {"": f"count({series(metrics.MODEL)})"}
-        ),
+        number(About("Workers", "Those that are reading from Kafka."), {"": f"sum({series(metrics.READY)})"}),
         number(About("Answers", five_minutes, "ops"), {"": series("deixis:answers:rate5m")}),
         number(
             About("Waiting", "Utterances that are not yet answered."),

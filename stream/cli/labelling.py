@@ -1,16 +1,19 @@
 """Commands for the labelling loop."""
 
+import time
 from collections import Counter
 from pathlib import Path
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from models.errors import UserError
 from models.jsonl import replacing
 from models.schema import OUT_OF_SCOPE
 from stream.cli.common import load_bundle, model_option, read_settings, warn
 from stream.cli.window import Window, window_options
+from stream.quality.records import Label, Sample
 
 out_option = click.option("--out", type=Path, default="-", metavar="FILE", help="[default: standard output]")
 
@@ -37,12 +40,16 @@ def export(window: Window, form: str | None, limit: int, out: Path) -> None:
     """Write samples that have no label yet, in a random order."""
     from stream.labelling import label_studio, selection, sheet
 
+    kind = {".csv": "csv", ".json": "label-studio", "": "label-studio"}.get(_suffix(out))
+    if not (form := form or kind):
+        raise UserError(f"{out} is neither .csv nor .json: rename it, or give --format")
     _keep(out, "it may hold labels")
+    window.archive.require(Sample)
     chosen = selection.unlabelled(window.archive, *window.bounds(), limit)
     if not chosen:
         raise UserError("there are no unlabelled samples from that time: try more --hours")
     with replacing(out) as file:
-        if form == "csv" or (not form and ".csv" in out.name.lower()):
+        if form == "csv":
             file.write(sheet.write(chosen))
         else:
             file.write(msgspec.json.encode(list(map(label_studio.task, chosen))) + b"\n")
@@ -66,6 +73,7 @@ def examples(window: Window, out: Path) -> None:
     from stream.labelling import selection
 
     _keep(out, "Kafka may no longer have what is in it")
+    window.archive.require(Sample, Label)
     count = 0
     with replacing(out) as file:
 
@@ -108,20 +116,27 @@ def import_labels(model: str | None, out: Path | None, file: str) -> None:
 
     settings = read_settings()
     found, spec = read_labels(file), load_bundle(model, settings).spec
-    names = Counter(name for label in found for name in (label.intent, *(s.label for s in label.spans or ())))
-    if new := [
-        name for name, _ in names.most_common() if name not in {*spec.intents, *spec.slots, OUT_OF_SCOPE}
-    ]:
+    names = Counter(label.intent for label in found if label.intent not in (*spec.intents, OUT_OF_SCOPE))
+    names.update(slot.label for label in found for slot in label.spans or () if slot.label not in spec.slots)
+    if new := [name for name, _ in names.most_common()]:
         warn(
             f"the model lacks {len(new)} of these names, so they count as its mistakes: {', '.join(new[:5])}"
         )
     if out:
         _keep(out, "it may hold labels")
+        if _suffix(out) in (".json", ".csv"):
+            raise UserError(f"{out} would hold JSON Lines: name it .jsonl")
+        now = time.time_ns() // 1_000_000  # In place of a record's time, so that a correction wins.
         with replacing(out) as written:
-            written.write(msgspec.json.Encoder().encode_lines(found))
+            dated = [replace(label, labelled_at=label.time(now)) for label in found]
+            written.write(msgspec.json.Encoder().encode_lines(dated))
     else:
         send_labels(settings, found)
     click.echo(f"imported {len(found)} labels", err=True)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _keep(path: Path, why: str) -> None:

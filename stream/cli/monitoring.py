@@ -28,6 +28,8 @@ def report(window: Window, model: str | None, as_json: bool, html: Path | None) 
 
     settings = read_settings(model)
     name = load_bundle(model, settings).name
+    if html:
+        window.archive.protect(html)
     made = figures.report(
         window.archive, *window.bounds(), settings.load_reference(name), settings.drift_tolerance
     )
@@ -64,6 +66,7 @@ def reference(window: Window, model: str | None, examples: str | None, out: Path
         raise UserError(
             "the starter model is part of the package: give --out FILE, and set DEIXIS_REFERENCE to it"
         )
+    window.archive.protect(out)
     if examples:
         queries = reading.in_dialogues(reading.read(examples, reading.Query), settings.dialogue_turns)
         made = Reference.of_examples(load_model(model, settings), queries)

@@ -28,8 +28,12 @@ class Window(NamedTuple):
 
     def bounds(self) -> tuple[int, int]:
         """Files have to be read once more, to find where they end."""
-        end = self.end or (self.archive.end() if self.span else _FOREVER)
+        end = self.end or (self.archive.end() or _now() if self.span else _FOREVER)
         return max(0, end - self.span) if self.span else 0, end
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def _time(context: click.Context, parameter: click.Parameter, value: str | None) -> int | None:
@@ -70,14 +74,17 @@ def window_options(hours: int | None) -> Callable[[Callable[..., None]], Callabl
             from stream.archive import NAMES, Archive, files_in
 
             files = files_in(folder) if folder else {}
-            files |= {kind: path for kind, name in NAMES.items() if (path := given.pop(name))}
+            named = {kind: path for kind, name in NAMES.items() if (path := given.pop(name))}
+            for kind in files.keys() & named.keys():
+                warn(f"{named[kind]} is read in place of {files[kind]}")
+            files |= named
             if any(Path(path).is_fifo() or path == "-" for path in files.values()):
                 raise UserError("--samples, --labels and --tallies need files, which may be read twice")
             archive = Archive(read_settings(), files or None, warn)
             span = given.pop("hours") or hours
             if span and math.isnan(span):
                 raise UserError("--hours must be a number")
-            end = until or (None if files else time.time_ns() // 1_000_000)
+            end = until or (None if files else _now())
             command(window=Window(archive, round(span * _HOUR) if span else None, end), **given)
             if archive.refused:
                 sys.exit(f"deixis: {archive.refused} records were left out")

@@ -126,7 +126,7 @@ def decode_utterance(
         event.text,
         event.screen_id,
         offset,
-        record_time if 10**10 <= record_time < 10**14 else _rescaled(record_time) or timestamp,
+        record_time if 10**10 <= record_time < 10**14 else rescaled(record_time) or timestamp,
         event.timestamp is not None,
         event.session_id,
         event.confidence,
@@ -147,7 +147,7 @@ def unreadable_change(key: bytes | None, value: bytes, offset: int, record_time:
 
     The record's key and time stand in for what cannot be read. None if nothing names a device.
     """
-    device, timestamp = _device_in(key), _rescaled(record_time)
+    device, timestamp = _device_in(key), rescaled(record_time)
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, BadRecord):
         heading = _headings.decode(value)
         device = heading.device_id
@@ -158,7 +158,7 @@ def unreadable_change(key: bytes | None, value: bytes, offset: int, record_time:
 def decode_tombstone(key: bytes | None, record_time: int) -> Forget:
     if not (device := _device_in(key)):
         raise BadRecord("invalid", "a record with no value needs a device id as its key")
-    return Forget(device, _rescaled(record_time))
+    return Forget(device, rescaled(record_time))
 
 
 def _device_in(key: bytes | None) -> str | None:
@@ -188,7 +188,7 @@ def _depth(value: bytes) -> int:
     return max(itertools.accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
 
 
-def _rescaled(record_time: int) -> int:
+def rescaled(record_time: int) -> int:
     """Where a record's time only stands in, one in the wrong unit is still the best guide."""
     while record_time >= 10**14:
         record_time //= 1000

@@ -40,9 +40,8 @@ def chosen_item(choice: str, item_ids: Sequence[str]) -> str | None:
     """The id at the position that `choice` begins with. Raises ValueError."""
     if choice.casefold() == NO_ITEM:
         return None
-    if not (position := re.match(r"([0-9]{1,4})(\.|$)", choice)) or not 1 <= int(position[1]) <= len(
-        item_ids
-    ):
+    position = re.match(r"([0-9]{1,4})(\. |\.0*$|$)", choice)
+    if not position or not 1 <= int(position[1]) <= len(item_ids):
         raise ValueError(
             f"the referent must be {NO_ITEM}, or the position of one of the {len(item_ids)} items"
         )

@@ -13,13 +13,13 @@ from stream.quality import records
 from stream.quality.records import Label
 from stream.settings import Settings
 
+_SHEETS = ".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"  # The reader refuses the last three by name.
+
 
 def read_labels(path: str) -> list[Label]:
     """The file's name says which kind it is."""
     name, notes = path.lower().removesuffix(".gz"), Notes()
-    if name.endswith(
-        (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
-    ):  # Its reader names a spreadsheet as such.
+    if name.endswith(_SHEETS):
         labels = list(sheet.read(path, notes))
     elif name.endswith(".json"):
         labels = list(label_studio.read(path, notes))

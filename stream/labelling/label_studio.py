@@ -22,38 +22,43 @@ _INTENT_ONLY = "The slots are not labelled"
 
 
 def config(spec: Spec) -> str:
-    view = ElementTree.Element("View")
+    """Label Studio refuses a lone `Choice` in the same `View` as the items."""
+    page = ElementTree.Element("View", style="display: flex; gap: 2em")
+    said, meant = SubElement(page, "View", style="flex: 2"), SubElement(page, "View", style="flex: 1")
     for title, name in (
         ("Earlier turns", "earlier"),
         ("The assistant said", "prompt"),
         ("The screen showed", "screen"),
     ):
-        SubElement(view, "Header", value=title, size="5")
-        SubElement(view, "Text", name=name, value=f"${name}")
-    SubElement(view, "Header", value="The user said", size="3")
-    SubElement(view, "Text", name="text", value="$text")
+        SubElement(said, "Header", value=title, size="5")
+        SubElement(said, "Text", name=name, value=f"${name}")
+    SubElement(said, "Header", value="The user said", size="3")
+    SubElement(said, "Text", name="text", value="$text")
     if spec.slots:
-        slots = SubElement(view, "Labels", name="slots", toName="text")
+        slots = SubElement(said, "Labels", name="slots", toName="text")
         for label in spec.slots:
             SubElement(slots, "Label", value=label)
-        skip = SubElement(view, "Choices", name="intent_only", toName="text", choice="multiple")
+        skip = SubElement(said, "Choices", name="intent_only", toName="text", choice="multiple")
         SubElement(skip, "Choice", value=_INTENT_ONLY)
-    SubElement(view, "Header", value="Intent", size="5")
-    intents = SubElement(view, "Choices", name="intent", toName="text", layout="select")
+    SubElement(meant, "Header", value="Intent", size="5")
+    intents = SubElement(meant, "Choices", name="intent", toName="text", layout="select")
     for intent in sorted({*spec.intents, OUT_OF_SCOPE}):
         SubElement(intents, "Choice", value=intent)
     hint = "Or type an intent that is not in the list"
     SubElement(
-        view, "TextArea", name="new_intent", toName="text", placeholder=hint, rows="1", maxSubmissions="1"
+        meant, "TextArea", name="new_intent", toName="text", placeholder=hint, rows="1", maxSubmissions="1"
     )
-    SubElement(view, "Header", value="The item that was meant", size="5")
-    SubElement(view, "Choices", name="referent", toName="text", value="$items")
-    ElementTree.indent(view)
-    return ElementTree.tostring(view, encoding="unicode") + "\n"
+    SubElement(meant, "Header", value="The item that was meant", size="5")
+    SubElement(meant, "Choices", name="referent", toName="text", value="$items")
+    ElementTree.indent(page)
+    return ElementTree.tostring(page, encoding="unicode") + "\n"
 
 
 def task(sample: Sample) -> dict[str, Any]:
-    items, answer = context.item_lines(sample), sample.prediction
+    lines, answer = context.item_lines(sample), sample.prediction
+    items = [
+        line.replace("$", "\N{FULLWIDTH DOLLAR SIGN}") for line in lines
+    ]  # In a choice it begins a variable.
 
     def result(name: str, kind: str, **value: object) -> dict[str, Any]:
         return {"from_name": name, "to_name": "text", "type": kind, "value": value}
@@ -72,7 +77,7 @@ def task(sample: Sample) -> dict[str, Any]:
             "utterance_id": sample.utterance_id,
             "device_id": sample.device_id,
             "text": sample.text,
-            "screen": "\n".join(items) or "(nothing)",
+            "screen": "\n".join(lines) or "(nothing)",
             "prompt": context.prompt_line(sample) or "(nothing)",
             "earlier": "\n".join(context.earlier_lines(sample)) or "(none)",
             "items": [{"value": choice} for choice in (*items, NO_ITEM)],
@@ -117,6 +122,7 @@ class _Data(Struct):
 
 class _Task(Struct):
     data: _Data
+    id: int | None = None
     annotations: list[_Annotation] = []
 
 
@@ -126,7 +132,8 @@ def read(path: str, notes: Notes) -> Iterator[Label]:
     tasks = decode_document(path, read_text(path).encode(), list[_Task], wrong)
     has_slots = any(annotation.values("slots") for task in tasks for annotation in task.annotations)
     for number, task in enumerate(tasks, start=1):
-        place, done = f"{path}, task {number}", [each for each in task.annotations if not each.was_cancelled]
+        place = f"{path}, task #{task.id or number} (utterance {task.data.utterance_id!r})"
+        done = [each for each in task.annotations if not each.was_cancelled]
         latest = max(reversed(done), key=lambda annotation: annotation.time, default=None)
         if not latest or not (intent := _intent(latest)):
             notes.add("tasks with no intent, skipped", place)

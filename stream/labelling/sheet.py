@@ -46,6 +46,8 @@ def read(path: str, notes: Notes) -> Iterator[Label]:
     needed = [("utterance_id",), ("device_id",), ("intent",)]
     for place, cells in table.read_columns(path, needed, ["text", "slots", "referent", "item_ids"], notes):
         row = {name: _from_text(cell) for name, cell in cells.items()}
+        if row["intent"] and "slots" not in row:
+            notes.add("labels of the intent alone, since there is no column `slots`", place)
         try:
             if row["intent"]:
                 yield _label(row)

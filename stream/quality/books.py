@@ -18,6 +18,7 @@ from stream.quality.timeline import Timeline
 ALL = "all"  # In place of a model or a segment.
 SCOPES: tuple[Scope, ...] = (*SEGMENTS, "all")
 
+_OF_DESIGNS = "intent", "sampled"
 _Value = TypeVar("_Value")
 
 
@@ -41,7 +42,8 @@ ByModel = dict[str, dict[Scope, Figures]]
 class Books:
     def __init__(self, span: int, end: int | None = None) -> None:
         """Tallies are kept for the last `span` milliseconds, up to any `end`."""
-        self.ledger, self.timeline, self._end = Ledger(), Timeline(span), end
+        self.ledger, self.timeline, self.end = Ledger(), Timeline(span), end
+        self._designs = Timeline(span)  # With a design in the place of each model.
 
     def add(self, kind: Kind, raws: Iterable[Raw]) -> list[tuple[int, BadRecord]]:
         """Gives the place of each record that cannot be read, and why."""
@@ -52,8 +54,10 @@ class Books:
                     samples.append(records.decode(Sample, value))
                 elif kind is Label:
                     labels.append(Arrived(records.decode(Label, value), time, place))
-                elif (tallied := records.decode(Tallied, value)).time <= (self._end or tallied.time):
-                    self.timeline.add(tallied)
+                elif (tallied := records.decode(Tallied, value)).time <= (self.end or tallied.time):
+                    self.timeline.add(tallied.model, tallied.time, tallied.segments)
+                    if tallied.design:
+                        self._designs.add(tallied.design, tallied.time, tallied.segments, _OF_DESIGNS)
             except BadRecord as error:
                 refused.append((place, error))
         self.ledger.add_samples(samples)
@@ -63,23 +67,25 @@ class Books:
     def forget_before(self, time: int) -> None:
         self.ledger.forget_before(time)
         self.timeline.forget_before(time)
+        self._designs.forget_before(time)
 
     def earliest(self, since: int, until: int) -> int:
         """When traffic began, between these times."""
         found = [self.ledger.earliest(since), self.timeline.earliest(since, until)]
         return max(since, min((time for time in found if time is not None), default=until + 1))
 
-    def figures(self, since: int, until: int) -> ByModel:
+    def figures(self, since: int, until: int, with_labels: bool = True) -> ByModel:
         """By model, `ALL` first and then the busiest, for what was answered between these times."""
-        outcomes, sampled = self.ledger.outcomes(since, until), self.ledger.sampled(since, until)
-        features = "intent", "sampled", "expected_right", "context_effect"
+        outcomes = self.ledger.outcomes(since, until) if with_labels else {}
+        sampled = self.ledger.sampled(since, until)
+        features = "intent", "expected_right", "context_effect"
         tallies = {
             (model, segment): each for model, segment, each in self.timeline.totals(since, until, *features)
         }
         answers_per_sample = {
-            (*key, intent): each["intent"].having.get(intent, 0) / count
-            for key, each in tallies.items()
-            if "intent" in each and "sampled" in each
+            (design, segment, intent): each["intent"].having.get(intent, 0) / count
+            for design, segment, each in self._designs.totals(since, until, *_OF_DESIGNS)
+            if len(each) == len(_OF_DESIGNS)
             for intent, count in each["sampled"].having.items()
             if count and each["intent"].having.get(intent, 0) >= count
         }

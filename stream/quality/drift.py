@@ -5,7 +5,6 @@ a minute to a day. `shifts` says whether it has moved.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import sqrt
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,17 +20,33 @@ from stream.quality.timeline import DAY, HOUR, Steps, Timeline
 
 Scope = Segment | Literal["all"]
 
-_OF_ANSWERS = ("intent", "unsure_intent", "slot", "confidence", "unknown_words", "length", "recogniser")
-WATCHED: Mapping[Scope, Sequence[str]] = {
-    "contextual": (*_OF_ANSWERS, "screen_type", "referent", "context_effect"),
-    "non_contextual": _OF_ANSWERS,
-    "all": ("context", "recogniser"),
-}
 TOLERANCE = 1.5  # A ratio of odds.
-MOST_MOVED = 5  # Named for one feature.
 
-_STEADY = {"recogniser"}  # These do not follow what people ask for, so they have the tolerance's square root.
-_EXCLUSIVE = {"intent", "unsure_intent"}  # A request has at most one of their traits.
+
+class _Way(NamedTuple):
+    """How a feature is judged."""
+
+    named: int = 1  # The most traits that are named. Marks on one scale all say the same.
+    together: int = 1  # The most that count together, where no request has two of them.
+    slack: float = 1.0  # Its power of the tolerance. Some hardly follow what people ask for that day.
+
+
+_OF_ANSWERS = {
+    "intent": _Way(named=5, together=5),
+    "unsure_intent": _Way(named=5, together=5),
+    "slot": _Way(named=5),
+    "confidence": _Way(slack=0.5),
+    "unknown_words": _Way(),
+    "length": _Way(),
+    "recogniser": _Way(slack=0.5),
+}
+_OF_CONTEXT = {"screen_type": _Way(named=5), "referent": _Way(), "context_effect": _Way()}
+_WATCHED: Mapping[Scope, Mapping[str, _Way]] = {
+    "contextual": _OF_ANSWERS | _OF_CONTEXT,
+    "non_contextual": _OF_ANSWERS,
+    "all": {"context": _Way(named=2), "recogniser": _OF_ANSWERS["recogniser"]},
+}
+
 _LEAST = 50  # Requests, on either side.
 _ENOUGH = 20_000  # A window grows no further: it already shows any large change.
 _FIRM = 3000  # An hour of the reference takes in its neighbours until it has this many.
@@ -69,30 +84,26 @@ class Detector:
         self.reference, self._tolerance = reference, tolerance
         self._expected = {
             (scope, feature): expected
-            for scope, features in WATCHED.items()
+            for scope, features in _WATCHED.items()
             for feature in features
             if (expected := _expected(list(_by_hour(reference, scope, feature))))
         }
 
-    def drifts(self, timeline: Timeline, now: int) -> list[Drift]:
+    def drifts(self, timeline: Timeline, now: int, ahead: int = 0) -> list[Drift]:
         """For each feature of which both the reference and the last day have enough."""
         found = []
         for (scope, feature), expected in self._expected.items():
             parts = [
-                timeline.steps(self.reference.model, segment, feature, now - DAY, now)
+                timeline.steps(self.reference.model, segment, feature, now - DAY, now + ahead)
                 for segment in _segments(scope)
             ]
             if (steps := _merged(list(filter(None, parts)))) and steps.of.sum() >= _LEAST:
-                tolerance = sqrt(self._tolerance) if feature in _STEADY else self._tolerance
-                found.append(
-                    Drift(scope, feature, *_compare(steps, expected, tolerance, feature in _EXCLUSIVE))
-                )
+                way = _WATCHED[scope][feature]
+                found.append(Drift(scope, feature, *_compare(steps, expected, way, self._tolerance)))
         return found
 
 
-def _compare(
-    steps: Steps, expected: _Expected, tolerance: float, are_exclusive: bool
-) -> tuple[float, list[Moved]]:
+def _compare(steps: Steps, expected: _Expected, way: _Way, tolerance: float) -> tuple[float, list[Moved]]:
     """The arrays have a row for each window and a column for each trait."""
     sizes = steps.of.cumsum()
     last = min(int(sizes.searchsorted(_ENOUGH)), len(sizes) - 1)
@@ -106,11 +117,9 @@ def _compare(
     in_hours = weights.cumsum(0)[ends] / size
     usual[:, : len(expected.traits)] = in_hours @ expected.having
     seen, usual, usual_size = seen.clip(0, 1), usual.clip(0, 1), 1 / (in_hours**2 @ expected.of)[:, None]
-    scores = shifts.scores(
-        Shares(seen, size), Shares(usual, usual_size), tolerance, MOST_MOVED if are_exclusive else 1
-    )
+    scores = shifts.scores(Shares(seen, size), Shares(usual, usual_size), tolerance**way.slack, way.together)
     top, moved = scores.max(0), []
-    for n in np.argsort(-top)[:MOST_MOVED].tolist():
+    for n in np.argsort(-top)[: way.named].tolist():
         if top[n] >= 1:
             row = int(scores[:, n].argmax())
             window = int(size.item(row)), steps.times.item(ends[row])

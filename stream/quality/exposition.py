@@ -15,7 +15,7 @@ from stream.quality.scores import Estimate, TaskScores
 from stream.quality.timeline import DAY, HOUR
 
 MOST_MODELS = 4  # The busiest have series of their own. All count in `model="all"`.
-_CLOCKS_APART = HOUR // 2  # Other workers' may be ahead.
+CLOCKS_APART = HOUR // 2  # Other workers' may be ahead.
 
 _Point = tuple[Metric, Sequence[str], float | None]
 
@@ -40,10 +40,11 @@ def exposition(books: Books, detector: Detector | None, own_labels: Collection[s
 def _points(
     books: Books, detector: Detector | None, own_labels: Collection[str], now: int
 ) -> Iterator[_Point]:
-    until = now + _CLOCKS_APART
+    until = now + CLOCKS_APART
     yield metrics.UPDATED, [], now / 1000
     yield metrics.UNMATCHED, [], books.ledger.unmatched()
-    day, hour = (_busiest(books.figures(now - span, until)) for span in (DAY, HOUR))
+    day = _busiest(books.figures(now - DAY, until))
+    hour = _busiest(books.figures(now - HOUR, until, with_labels=False))
     # A label that no model gives is the labeller's own word. It counts in the averages, but has no series.
     named = {*own_labels, *books.timeline.traits("intent"), *books.timeline.traits("slot")}
     for model, scopes in day.items():
@@ -57,7 +58,7 @@ def _points(
                 yield metrics.CONTEXT_CHANGED, [model, part, window], share
     if detector:
         yield metrics.REFERENCE, [detector.reference.model, detector.reference.source], 1
-        for drift in detector.drifts(books.timeline, until):
+        for drift in detector.drifts(books.timeline, now, CLOCKS_APART):
             yield from _drift(drift)
 
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from models.examples import LabelledSpan
 from models.tally import Segment
+from stream.core.events import rescaled
 from stream.quality.records import Label, Sample
 from stream.quality.scores import Outcome, Span, slot_mentions
 
@@ -45,6 +46,7 @@ class Arrived(NamedTuple):
 
 class _Answer(Struct, array_like=True):
     model: str
+    design: str
     segment: Segment
     probability: float
     intent: str
@@ -91,7 +93,7 @@ class Ledger:
 
     def add_labels(self, arrivals: Iterable[Arrived]) -> None:
         rows = (
-            (key_of(label), label.labelled_at or time, time, place, _encode(_verdict(label)))
+            (key_of(label), label.time(time), rescaled(time), place, _encode(_verdict(label)))
             for label, time, place in arrivals
         )
         with self._db:
@@ -134,7 +136,8 @@ def _answer(sample: Sample) -> _Answer:
     answer = sample.prediction
     spans = [(slot.label, slot.start, slot.end) for slot in answer.slots]
     referent = digest(answer.referent.id) if answer.referent else None
-    return _Answer(sample.model, sample.segment, sample.inclusion_probability, answer.intent, spans, referent)
+    drawn = sample.model, sample.design, sample.segment, sample.inclusion_probability
+    return _Answer(*drawn, answer.intent, spans, referent)
 
 
 def _verdict(label: Label) -> Verdict:
@@ -152,6 +155,7 @@ def _judge(stored_answer: bytes | None, stored_verdict: bytes) -> bytes | None:
     return _encode(
         Outcome(
             answer.model,
+            answer.design,
             answer.segment,
             answer.probability,
             answer.intent,

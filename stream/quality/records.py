@@ -1,15 +1,15 @@
 """What is on `nlu.samples`, `nlu.labels` and `nlu.tallies`. A record without a `format` has format 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from models.examples import LabelledSpan
-from models.schema import Alternative, Id, Items, Prediction, Prompt, Speech, Text, Turn
+from models.schema import Alternative, Id, Items, Prediction, Prompt, Slot, Speech, Text, Turn
 from models.tally import Segment, Tally
-from stream.core.events import BadRecord, decode_event
+from stream.core.events import BadRecord, decode_event, rescaled
 from stream.core.join import Context
 
 FORMAT = 1
@@ -17,6 +17,11 @@ MOST_SLOTS = 2000
 
 Time = Annotated[int, Meta(ge=0, lt=10**14)]  # In epoch milliseconds.
 _LARGEST = 16 << 20  # A sample holds a screen, a prompt and earlier turns, each of which has its own limit.
+
+
+def _check_spans(slots: Iterable[Slot | LabelledSpan]) -> None:
+    if not all(0 <= slot.start < slot.end <= 1 << 31 for slot in slots):
+        raise ValueError("Expected 0 <= start < end in each of `slots`")
 
 
 class Sample(Struct, frozen=True, gc=False, kw_only=True):
@@ -39,7 +44,11 @@ class Sample(Struct, frozen=True, gc=False, kw_only=True):
     predicted_at: Time
     prediction: Prediction
     inclusion_probability: Annotated[float, Meta(ge=1e-12, le=1)]
+    design: str = ""  # Names the model, rates and reference that gave it that chance.
     without_context: Prediction | None = None  # For those that were run again with none.
+
+    def __post_init__(self) -> None:
+        _check_spans(self.prediction.slots)
 
 
 class Label(Struct, frozen=True, gc=False, kw_only=True):
@@ -52,8 +61,13 @@ class Label(Struct, frozen=True, gc=False, kw_only=True):
     labelled_at: Time | UnsetType | None = UNSET  # The latest counts. Without it, the record's time does.
 
     def __post_init__(self) -> None:
-        if not all(0 <= slot.start < slot.end <= 1 << 31 for slot in self.spans or ()):
-            raise ValueError("Expected 0 <= start < end in each of `slots`")
+        _check_spans(self.spans or ())
+        if self.labelled_at and self.labelled_at < 10**10:
+            raise ValueError("Expected epoch milliseconds in `labelled_at`")
+
+    def time(self, record_time: int) -> int:
+        """It was not made after it was sent, whatever the labeller's clock says. From a file, that is 0."""
+        return min(filter(None, (self.labelled_at or 0, rescaled(record_time))), default=0)
 
     @property
     def spans(self) -> tuple[LabelledSpan, ...] | None:
@@ -66,6 +80,7 @@ class Tallied(Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     model: Id
+    design: str = ""  # As in its samples.
     time: Time
     segments: dict[Segment, Tally]
 

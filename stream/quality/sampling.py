@@ -12,6 +12,7 @@ from models.model import Model
 from models.schema import Prediction
 from models.tally import SEGMENTS, Counted, Segment, Tally
 from stream.core.join import Joined
+from stream.quality.ledger import digest
 from stream.quality.odds import Numbers, Odds, default_rates, draws
 from stream.quality.records import Sample, Tallied
 
@@ -30,6 +31,7 @@ class Sampler:
         self._model, defaults = model, default_rates(expected)
         self.rates = {s: defaults[s] if (rate := rates[s]) is None else rate for s in SEGMENTS}
         self._odds = {segment: Odds(self.rates[segment], expected.get(segment, {})) for segment in SEGMENTS}
+        self._design = digest(model.name, repr([self.rates, expected])).hex()[:12]
         self._tallies: dict[Segment, Tally] = {}
         self._rerun_at = 0
 
@@ -46,7 +48,8 @@ class Sampler:
     def take_tally(self, now: int) -> Tallied | None:
         """Of everything since the last one."""
         tallies, self._tallies = self._tallies, {}
-        return Tallied(model=self._model.name, time=now, segments=tallies) if tallies else None
+        tallied = Tallied(model=self._model.name, design=self._design, time=now, segments=tallies)
+        return tallied if tallies else None
 
     def _sample(
         self, segment: Segment, requests: list[Joined], predictions: list[Prediction], now: int
@@ -95,5 +98,6 @@ class Sampler:
             predicted_at=now,
             prediction=prediction,
             inclusion_probability=chance,
+            design=self._design,
             without_context=without,
         )

@@ -2,7 +2,8 @@
 
 A mistake weighs the inverse of its sample's inclusion probability. How often each intent was predicted is
 known exactly, so only the mistakes are estimated, and the rest of its answers are right. Slots and referents
-are weighed whole. Labelled samples are taken to be a random part of their predicted intent's samples.
+are weighed whole. Labelled samples are taken to be a random part of their predicted intent's samples, among
+those of one design: the same model, rates and reference.
 
 With everything sampled, each weight is 1 and the figures are those of `deixis evaluate`.
 """
@@ -23,7 +24,7 @@ LEAST_MENTIONS = 10  # The same for one intent or slot: the times that it was pr
 _Z = 1.96
 
 Span = tuple[str, int, int]
-Stratum = tuple[str, Segment, str]  # A model, a segment and a predicted intent.
+Stratum = tuple[str, Segment, str]  # A design, a segment and a predicted intent.
 
 
 class Mention(NamedTuple):
@@ -37,6 +38,7 @@ class Outcome(Struct, frozen=True, array_like=True):
     """One sample set against its label."""
 
     model: str
+    design: str
     segment: Segment
     probability: float
     predicted: str
@@ -89,7 +91,7 @@ def intent_scores(outcomes: Outcomes, answers_per_sample: Mapping[Stratum, float
 
     def parts(outcome: Outcome) -> list[_Part]:
         weight = 1 / outcome.probability
-        answers = answers_per_sample.get((outcome.model, outcome.segment, outcome.predicted), weight)
+        answers = answers_per_sample.get((outcome.design, outcome.segment, outcome.predicted), weight)
         if outcome.predicted == outcome.expected:
             return [_Part(outcome.predicted, 1, answers, answers, answers)]
         rest = answers - weight

@@ -1,6 +1,6 @@
 """Tallies by model, segment, feature and time, for a fixed span up to the present."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from models.tally import Counted, Segment, Tally
 from stream.quality.odds import Numbers
-from stream.quality.records import Tallied
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 _MOST_STEPS = 1440
@@ -52,13 +51,15 @@ class Timeline:
         self._steps = span // self.step + 1 + HOUR // self.step  # With room for a clock that is ahead.
         self._series: dict[tuple[str, Segment], dict[str, _Series]] = {}
 
-    def add(self, tallied: Tallied) -> None:
-        for segment, tally in tallied.segments.items():
-            features = self._series.setdefault((tallied.model, segment), {})
-            for feature, counted in tally.items():
+    def add(
+        self, model: str, time: int, tallies: Mapping[Segment, Tally], only: Collection[str] = ()
+    ) -> None:
+        for segment, tally in tallies.items():
+            features = self._series.setdefault((model, segment), {})
+            for feature in tally.keys() & (only or tally):
                 if feature not in features:
                     features[feature] = _Series(self._steps)
-                features[feature].add(tallied.time // self.step, counted)
+                features[feature].add(time // self.step, tally[feature])
 
     def forget_before(self, time: int) -> None:
         """Frees the models that have answered nothing since."""

@@ -17,5 +17,6 @@ def of_traffic(archive: Archive, model: str, since: int, until: int) -> Referenc
         if tallied.model == model and since <= tallied.time <= until:
             tally.add_each(hours[tallied.time // HOUR % HOURS], tallied.segments)
 
+    archive.require(Tallied)
     archive.each(Tallied, since, add)
     return Reference(model=model, source="traffic", hours=dict(hours))

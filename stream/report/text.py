@@ -19,14 +19,14 @@ def render(report: Report) -> str:
         heading,
         *_figures(report, words.ROWS),
         *_worst(report),
-        _drift(report, 3),
+        _drift(report, None),
         "\n".join(report.notes),
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def summary(report: Report) -> str:
-    return "\n\n".join([*_figures(report, _BRIEF_ROWS), _drift(report, 1)])
+    return "\n\n".join([*_figures(report, _BRIEF_ROWS), _drift(report, 5)])
 
 
 def _figures(report: Report, wanted: Sequence[str]) -> list[str]:
@@ -56,8 +56,7 @@ def _worst(report: Report) -> list[str]:
     ]
 
 
-def _drift(report: Report, most: int) -> str:
-    """`most` is for each feature."""
+def _drift(report: Report, most: int | None) -> str:
     rows = [
         [
             words.segment(drift.segment),
@@ -65,8 +64,7 @@ def _drift(report: Report, most: int) -> str:
             percent(moved.expected),
             percent(moved.observed),
         ]
-        for drift, moved in words.movements(report)
-        if moved in drift.moved[:most]
+        for drift, moved in words.movements(report)[:most]
     ]
     table = aligned([["segment", "what moved", "was", "is"], *rows], left=2)
     return words.verdict(report) + (f"\n{table}" if rows else "")

@@ -35,7 +35,7 @@ ROWS = (
     "context changed the intent",
     "context changed the answer",
 )
-WORST = 8  # Labels that are listed.
+WORST, STRONGEST = 8, 12  # Labels and movements that are listed at first sight.
 
 
 def percent(share: float | None) -> str:
@@ -88,9 +88,9 @@ def worst(figures: Figures) -> dict[str, list[tuple[str, LabelScores]]]:
 
 
 def movements(report: Report) -> list[tuple[Drift, Moved]]:
-    """The strongest of each feature first."""
-    drifts = sorted(report.drift, key=lambda drift: -drift.score)
-    return [(drift, moved) for drift in drifts for moved in drift.moved]
+    """The strongest first."""
+    found = [(drift, moved) for drift in report.drift for moved in drift.moved]
+    return sorted(found, key=lambda movement: -movement[1].score)
 
 
 def trait(drift: Drift, moved: Moved) -> str:

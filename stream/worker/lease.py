@@ -1,5 +1,7 @@
 """Choosing one worker to be the monitor. Two at once only repeat each other, so a lease in Redis will do."""
 
+import math
+import time
 import uuid
 from contextlib import suppress
 
@@ -18,22 +20,25 @@ return 1
 
 
 class Lease:
-    def __init__(self, redis: Redis, settings: Settings) -> None:
+    def __init__(self, redis: Redis, settings: Settings, is_wanted: bool) -> None:
         self._redis, self._key, self._name = redis, settings.qualified("monitor.v1"), uuid.uuid4().hex
-        self.is_held = self._is_given_up = False
+        self.is_held, self._wanted_from = False, 0.0 if is_wanted else math.inf
 
     async def renew(self) -> None:
         """Takes it if it is free. While Redis is away, each worker stays as it was."""
-        if not self._is_given_up:
+        if self._is_wanted():
             await self._hold(_LASTS_MS)
 
-    async def give_up(self) -> None:
-        self._is_given_up = True
+    async def stand_aside(self, seconds: float = math.inf) -> None:
+        self._wanted_from = max(self._wanted_from, time.monotonic() + seconds)
         if self.is_held:
+            self.is_held = False
             await self._hold(1)
-        self.is_held = False
+
+    def _is_wanted(self) -> bool:
+        return time.monotonic() >= self._wanted_from
 
     async def _hold(self, milliseconds: int) -> None:
         with suppress(RedisError, OSError):
             (won,) = await run_all(self._redis, [("EVAL", _HOLD, 1, self._key, self._name, milliseconds)])
-            self.is_held = bool(won) and not self._is_given_up
+            self.is_held = bool(won) and self._is_wanted()

@@ -63,9 +63,9 @@ class Metrics:
         self._age = _BulkHistogram(metrics.ANSWER_AGE, self.registry)
         self._batch_size = self._histogram(metrics.BATCH_SIZE, [2**n for n in range(13)])
         self.inference = self._histogram(metrics.INFERENCE, _SECONDS)
-        self._lag, self._redis_up, self._model, self._sample_rate = map(
-            self._gauge, (metrics.LAG, metrics.REDIS_UP, metrics.MODEL, metrics.SAMPLE_RATE)
-        )
+        self.ready, self.redis_up = self._gauge(metrics.READY), self._gauge(metrics.REDIS_UP)
+        self._lag, self._model = self._gauge(metrics.LAG), self._gauge(metrics.MODEL)
+        self._sample_rate = self._gauge(metrics.SAMPLE_RATE)
         self.samples = self._counter(metrics.SAMPLES, SEGMENTS)
         self.shed = self._counter(metrics.SHED, ["answers", "records"])
         self.unreadable = self._counter(metrics.UNREADABLE, topics.monitoring)
@@ -98,10 +98,7 @@ class Metrics:
             feed, count = counts.popitem()
             self._too_late[feed].inc(count)
 
-    def set_state(
-        self, lag: Mapping[TopicPartition, int], model: str, device: str, redis_is_up: bool
-    ) -> None:
-        self._redis_up.set(redis_is_up)
+    def set_state(self, lag: Mapping[TopicPartition, int], model: str, device: str) -> None:
         self._lag.clear()
         for partition, records in lag.items():
             self._lag.labels(*partition).set(records)

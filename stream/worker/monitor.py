@@ -9,7 +9,7 @@ import asyncio
 import functools
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from typing import NamedTuple, TypeVar
@@ -20,7 +20,7 @@ from models.bundle import Spec
 from models.errors import UserError
 from stream.quality.books import Books
 from stream.quality.drift import Detector
-from stream.quality.exposition import exposition
+from stream.quality.exposition import CLOCKS_APART, exposition
 from stream.quality.timeline import DAY, HOUR
 from stream.settings import Settings
 from stream.worker.follower import Follower, Reading
@@ -61,14 +61,13 @@ class Monitor:
         self,
         settings: Settings,
         topics: Topics,
-        missing: Collection[str],
         lease: Lease,
         detector: Detector | None,
         spec: Spec,
         metrics: Metrics,
     ) -> None:
         self._settings, self.lease, self._detector, self._metrics = settings, lease, detector, metrics
-        self._kinds = {topic: kind for topic, kind in topics.monitoring.items() if topic not in missing}
+        self._kinds = topics.monitoring
         self._own_labels = {*spec.intents, *spec.slots}
         self._thread = ThreadPoolExecutor(1, "monitor")
         self._term: _Term | None = None
@@ -78,7 +77,7 @@ class Monitor:
         return self._term.exposition if self._term and self.lease.is_held else b""
 
     async def steps(self) -> AsyncIterator[Step]:
-        while self._kinds:
+        while True:
             while not self.lease.is_held:  # noqa: ASYNC110 - A timer asks Redis.
                 await asyncio.sleep(0.2)
             log.info("this worker is the monitor")
@@ -92,18 +91,20 @@ class Monitor:
             finally:
                 self._term = None
                 await follower.stop()
-            await asyncio.sleep(_RETRY_AFTER if term.has_failed else 0)
+            if term.has_failed:  # Another worker may do better.
+                await self.lease.stand_aside(_RETRY_AFTER)
 
     async def take(self, step: Step) -> None:
         term, reading, began = step
         try:
             if reading:
+                term.books.end = now_ms() + CLOCKS_APART
                 await self._read(term, reading)
             else:
                 await self._refresh(term, began)
         except Exception as error:  # Such as a full disk.
             if not term.has_failed:
-                log.error("the monitor will begin again: it %s", describe_failure(error))
+                log.error("the monitor stands aside: it %s", describe_failure(error))
             term.has_failed = True
 
     def _goes_on(self, term: _Term) -> bool:
@@ -121,7 +122,7 @@ class Monitor:
             why = error if isinstance(error, UserError) else type(error).__name__
             log.warning("the monitor cannot read Kafka (%s)", why)
         except Exception as error:
-            log.error("the monitor will begin again: reading %s", describe_failure(error))
+            log.error("the monitor stands aside: reading %s", describe_failure(error))
             term.has_failed = True
         else:
             yield Step(term, None, began)

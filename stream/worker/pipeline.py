@@ -80,12 +80,14 @@ class Pipeline:
             log.warning("the bundle has no reference, so drift is not measured: `deixis reference` makes one")
         sampler = Sampler(model, settings.sample_rates(), reference.all_day() if reference else {})
         metrics.sampling(model.spec.intents, sampler.rates)
-        post = Post(settings, metrics.shed.labels("records"))
-        self.sampling = Sampling(topics, missing, sampler, post, metrics, self._inference)
-        detector = Detector(reference, settings.drift_tolerance) if reference else None
-        self.monitor = Monitor(
-            settings, topics, missing, Lease(self._redis, settings), detector, model.spec, metrics
+        shed = metrics.shed.labels("records")
+        samples, tallies = (
+            Post(settings, name, name not in missing, shed) for name in (topics.samples, topics.tallies)
         )
+        self.sampling = Sampling(sampler, samples, tallies, metrics, self._inference)
+        detector = Detector(reference, settings.drift_tolerance) if reference else None
+        lease = Lease(self._redis, settings, is_wanted=not missing)
+        self.monitor = Monitor(settings, topics, lease, detector, model.spec, metrics)
 
     async def start(self) -> None:
         await self._sink.start()
@@ -101,7 +103,7 @@ class Pipeline:
                     self._source.stop(),
                     self._sink.stop(),
                     self.sampling.close(),
-                    self.monitor.lease.give_up(),
+                    self.monitor.lease.stand_aside(),
                 )
                 await self._joined.wait()
                 await self._redis.aclose()
@@ -169,5 +171,7 @@ class Pipeline:
 
     def exposition(self) -> bytes:
         redis_is_up = not self._joiner or self._joiner.redis.is_up
-        self._metrics.set_state(self.vitals.lag(), self._model.name, self._model.backend.device, redis_is_up)
+        self._metrics.set_state(self.vitals.lag(), self._model.name, self._model.backend.device)
+        self._metrics.redis_up.set(redis_is_up)
+        self._metrics.ready.set(self.vitals.is_ready())
         return generate_latest(self._metrics.registry) + self.monitor.exposition

@@ -25,7 +25,10 @@ def pack(records: Iterable[Record], now: int) -> Iterator[Message]:
 
 
 class Post:
-    def __init__(self, settings: Settings, shed: Counter) -> None:
+    """For one topic, so that one which is stuck holds up no other."""
+
+    def __init__(self, settings: Settings, topic: str, exists: bool, shed: Counter) -> None:
+        self._topic, self._exists = topic, exists
         self._outbox, self._shed = Outbox[Record](settings, pack, self._too_large, compression="zstd"), shed
         self._parcels: dict[Place, list[Record]] = defaultdict(list)
         self._put = self._done = 0  # Bytes, since it began.
@@ -33,11 +36,11 @@ class Post:
         self._sending_since: float | None = None
         self._is_refused = False
 
-    def put(self, place: Place, record: Record) -> None:
-        if self._put - self._done > _MOST_UNSENT:
+    def put(self, partition: int, record: Record) -> None:
+        if not self._exists or self._put - self._done > _MOST_UNSENT:
             self._shed.inc()
             return
-        self._parcels[place].append(record)
+        self._parcels[self._topic, partition].append(record)
         self._put += len(record[1])
         if self._put - self._done >= _WORTH_SENDING:
             self.hurry()
@@ -63,7 +66,7 @@ class Post:
                 self._is_refused = False
             except UserError as error:
                 if not self._is_refused:
-                    log.error("monitoring is losing samples or tallies: %s", error)
+                    log.error("monitoring is losing records: %s", error)
                 self._is_refused = True
                 self._shed.inc(sum(map(len, parcels.values())))
             self._done, self._sending_since = put, None

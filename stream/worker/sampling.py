@@ -1,13 +1,13 @@
 """Answers that were delivered, on their way to `nlu.samples` and `nlu.tallies`.
 
-Nothing here makes an answer wait or stops the worker: what it has no time for is shed, and counted.
-A commit waits for the samples of what it covers, so that a crash loses none.
+It takes a short turn on the model's thread now and then. Otherwise no answer waits for it, and it never stops
+the worker: what it has no time for is shed, and counted. A commit waits for the samples of what it covers.
 """
 
 import asyncio
 import logging
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -21,11 +21,10 @@ from stream.worker.joiner import BATCH
 from stream.worker.logs import now_ms
 from stream.worker.metrics import Metrics
 from stream.worker.post import Post, Record
-from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.monitoring")
 
-_WORTH_A_TURN = 512  # Answers. They take about 2 ms of the model's thread.
+_WORTH_A_TURN = 512  # Answers. They take a few milliseconds of the model's thread.
 _MOST_WAITING = 10 * BATCH
 
 
@@ -37,16 +36,10 @@ class Delivered(NamedTuple):
 
 class Sampling:
     def __init__(
-        self,
-        topics: Topics,
-        missing: Collection[str],
-        sampler: Sampler,
-        post: Post,
-        metrics: Metrics,
-        inference: Executor,
+        self, sampler: Sampler, samples: Post, tallies: Post, metrics: Metrics, inference: Executor
     ) -> None:
-        """Nothing is sent to a `missing` topic. Only the thread `inference` may use the sampler's model."""
-        self._topics, self._missing, self._sampler, self.post = topics, missing, sampler, post
+        """Only the thread `inference` may use the sampler's model."""
+        self._sampler, self._samples, self._tallies = sampler, samples, tallies
         self._metrics, self._inference = metrics, inference
         self._waiting: deque[Delivered] = deque()
         self._weight = 0  # Of all that is not yet sampled.
@@ -91,8 +84,8 @@ class Sampling:
                 log.error("answers are left out of monitoring: sampling %s", describe_failure(error))
             self._has_failed, chosen = True, []
             self._metrics.shed.labels("answers").inc(len(delivered.requests))
-        for partition, record in chosen if self._topics.samples not in self._missing else ():
-            self.post.put((self._topics.samples, partition), record)
+        for partition, record in chosen:
+            self._samples.put(partition, record)
         self._weight -= delivered.weight
         self._sampled += len(delivered.requests)
         async with self._progress:
@@ -103,19 +96,21 @@ class Sampling:
         loop = asyncio.get_running_loop()
         if tallied := await loop.run_in_executor(self._inference, self._sampler.take_tally, now_ms()):
             self._metrics.tallied(tallied)
-            if self._topics.tallies not in self._missing:
-                self.post.put((self._topics.tallies, 0), (None, msgspec.json.encode(tallied)))
-                self.post.hurry()
+            self._tallies.put(0, (None, msgspec.json.encode(tallied)))
+            self._tallies.hurry()
+
+    async def send_for_ever(self) -> None:
+        await asyncio.gather(self._samples.send_for_ever(), self._tallies.send_for_ever())
 
     async def settled(self) -> None:
         """Returns once Kafka has the samples of all that was offered, unless it is not taking them."""
         await self._sample_all()
-        await self.post.flush()
+        await self._samples.flush()
 
     async def close(self) -> None:
         await self.send_tally()
-        await self.post.flush()
-        await self.post.stop()
+        await asyncio.gather(self._samples.flush(), self._tallies.flush())
+        await asyncio.gather(self._samples.stop(), self._tallies.stop())
 
     async def _sample_all(self) -> None:
         wanted = self._wanted = self._offered

@@ -4,7 +4,6 @@ import pytest
 from models.drift_reference import Reference
 from models.tally import Counted
 from stream.quality.drift import Detector
-from stream.quality.records import Tallied
 from stream.quality.timeline import DAY, HOUR, MINUTE, Timeline
 from tests.support.events import T0
 
@@ -27,7 +26,7 @@ def watch(minutes, reference=None, start=T0):
     hours = {hour: drawn(random, *each) for hour, each in (reference or {0: (100_000, ZIPF)}).items()}
     detector = Detector(Reference(model="m", source="traffic", hours=hours))
     for n, (count, weights) in enumerate(minutes):
-        timeline.add(Tallied(model="m", time=start + n * MINUTE, segments=drawn(random, count, weights)))
+        timeline.add("m", start + n * MINUTE, drawn(random, count, weights))
         seen.append(
             [moved for drift in detector.drifts(timeline, start + n * MINUTE) for moved in drift.moved]
         )
@@ -59,6 +58,14 @@ def test_the_tenth_commonest_intent_vanishes_and_comes_back():
 def test_an_intent_that_the_reference_never_had():
     (moved,) = watch([(500, changed(50, 10))], {0: (100_000, changed(50, 0))})[0]
     assert (moved.trait, moved.expected) == ("intent 51", 0)
+
+
+def test_a_topic_spread_over_several_intents_is_caught_though_each_moves_little():
+    spread = ZIPF + 0.035 * np.isin(np.arange(108), [20, 21, 22, 23])
+    alone = ZIPF + 0.035 * (np.arange(108) == 20)
+    assert not any(watch([(200_000, alone)]))
+    (moved,) = watch([(200_000, spread)])
+    assert len(moved) > 1 and {each.trait for each in moved} <= {f"intent {n}" for n in range(21, 25)}
 
 
 def test_the_morning_is_compared_with_mornings():

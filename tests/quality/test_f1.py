@@ -71,6 +71,24 @@ def test_weights_undo_the_boost_of_unsure_answers(books, starter, expected, traf
     assert got.slot.micro.low < truth.slot_f1.micro < got.slot.micro.high
 
 
+@pytest.mark.parametrize("rate", [0, 0.2, 1])
+def test_a_new_sample_rate_moves_no_figure_before_its_labels_come(rate, books, starter, expected, traffic):
+    sample_into(books, starter, expected, traffic[0][:5000], traffic[1][:5000], 0.05)
+    add(books, *traffic[2][:5000])
+    before = today(books)["all"]
+    sample_into(books, starter, expected, traffic[0][5000:6000], traffic[1][5000:6000], rate)
+    assert (before.answers, today(books)["all"].answers) == (5000, 6000)
+    assert today(books)["all"].intent == before.intent
+
+
+@pytest.mark.parametrize(("more", "time"), [({"labelled_at": T0 + 9 * HOUR}, T0), ({}, 1000 * T0)])
+def test_a_label_from_a_wrong_clock_can_be_corrected(more, time, books):
+    add(books, *(sample(f"u{n}") for n in range(20)))
+    add(books, *(label(f"u{n}", "Stop", **more) for n in range(20)), time=time)
+    add(books, *(label(f"u{n}") for n in range(20)), time=T0 + 1)
+    assert today(books)["all"].intent.micro.value == 1
+
+
 def test_over_many_surveys_it_is_unbiased_covered_and_beats_uniform_sampling():
     answers = generated_answers(seed=0, each=100)
     micro, macro, _ = survey(answers, 150, seed=0)
@@ -131,6 +149,10 @@ def test_thin_support_is_no_data_and_the_estimate_needs_no_labels(books, starter
     [
         (None, "no value"),
         (b"secret words", "JSON"),
+        (
+            b'{"utterance_id": "u", "device_id": "d", "intent": "i", "labelled_at": 1798761600}',
+            "milliseconds",
+        ),
         (b'{"utterance_id": "u", "device_id": "d"}', "intent"),
         (b'{"utterance_id": "u", "device_id": "d", "intent": "i", "format": 2}', "upgrade"),
         (

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from models.errors import UserError
 from models.examples import LabelledSpan
 from models.readers import read_examples
-from models.schema import Prompt, Referent
+from models.schema import Item, Prompt, Referent
 from stream.labelling import label_studio, sheet
 from stream.labelling.importing import read_labels
 from tests.support.deployment import deixis
@@ -93,6 +93,7 @@ def test_any_text_and_id_survive_a_sheet(before, inside, after, name, tmp_path_f
     [
         ({"slots": "play [Dune](Movie.name)"}, "line 2: slots must be the text"),
         ({"referent": "3"}, "one of the 2 items"),
+        ({"referent": "1.2"}, "one of the 2 items"),
         ({"intent": ""}, "no intent"),
         ({"device_id": ""}, "device_id"),
     ],
@@ -110,6 +111,10 @@ def test_label_studios_config_shows_what_each_task_holds(starter):
     assert {r["from_name"] for r in task["predictions"][0]["result"]} <= {
         tag.get("name") for tag in config.iter()
     }
+    for view in config.iter("View"):  # Label Studio refuses these two side by side.
+        assert not {"intent_only", "referent"} <= {tag.get("name") for tag in view}
+    priced = label_studio.task(sample("u", screen=(Item("i", "Deal", "$text"),)))["data"]
+    assert "$text" in priced["screen"] and "$" not in str(priced["items"])
     assert "PlayAction<Movie>" in {choice.get("value") for choice in config.iter("Choice")}
 
 
@@ -143,6 +148,8 @@ def test_the_whole_loop_through_files(tmp_path):
     save(todo, [accepted(row) if row["screen"] else row for row in rows_of(todo.read_bytes())])
     assert "may hold labels" in deixis("samples", "export", *samples, "--out", todo).stderr
     assert deixis("labels", "import", todo, "--out", labels).returncode == 0
+    assert json.loads(labels.read_text())["labelled_at"] > 10**12
+    assert "being read" in deixis("report", *samples, "--labels", labels, "--html", labels).stderr
     (left,) = json.loads(deixis("samples", "export", *samples, "--labels", labels).stdout)
     assert left["data"]["utterance_id"] == "u2"
     deixis("samples", "examples", *samples, "--labels", labels, "--out", tmp_path / "examples.jsonl")

@@ -151,6 +151,7 @@ def test_f1_through_a_restart_and_corrections_and_every_dashboard_query(
     queries = list(dashboard_queries())
     assert len(queries) > 50
     assert [query for query in queries if not prometheus.query(query)] == []
+    assert prometheus.query("sum(deixis_ready)") == [({}, 2)]
     assert prometheus.query("max(deixis_unmatched_labels)") == [({}, 1)]
 
     report = deixis("report", "--json", **deployment.environment)
@@ -168,6 +169,8 @@ def test_answers_go_on_without_the_monitoring_topics_and_a_stop_loses_no_tally(d
     real_kafka.admin.delete_topics([topics.samples])[topics.samples].result()
     worker = deployment.start()
     answers = speak(deployment, Devices(1, "stop"), 300)
+    eventually(lambda: metric(worker, "deixis_monitoring_shed_total", kind="records") == 300)
+    assert not is_monitor(worker)
     worker.process.terminate()
     assert worker.process.wait(10) == 0
     assert f"monitoring lacks {topics.samples}: run `deixis topics create`" in worker.log.read_text()

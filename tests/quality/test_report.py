@@ -9,6 +9,7 @@ from models.drift_reference import Reference
 from models.errors import UserError
 from stream.quality.drift import Detector
 from stream.quality.records import Raw, Tallied
+from stream.settings import Settings
 from tests.support.deployment import deixis, json_lines
 from tests.support.events import T0
 from tests.support.monitoring import label, sample, write_records
@@ -33,7 +34,7 @@ def test_a_simulated_day_is_calm_and_then_shows_each_mishap(day):
     assert not any(periods[:11])
     assert "intent" in dict(periods[13])
     assert ("intent", "SearchAction<WeatherForecast>") in periods[16] - periods[13]
-    assert ("recogniser", "under 0.8") in periods[19] - periods[16]
+    assert "recogniser" in dict(periods[19]).keys() - dict(periods[16]).keys()
     assert ("context", "screen") in periods[22] - periods[19]
     page = (day / "page.html").read_text()
     assert page.count('<img src="data:image/svg+xml') == 4
@@ -48,9 +49,16 @@ def test_an_operator_makes_the_new_traffic_the_reference(day, tmp_path):
         "drift"
     ]
     assert len(drifts) > 10
-    assert ("recogniser", "under 0.8") not in moved(drifts)
-    with pytest.raises(UserError, match="not another"):
-        Reference.load(tmp_path / "new.json", "another")
+    assert "recogniser" not in dict(moved(drifts))
+
+
+def test_another_models_reference_gives_way_to_the_bundles(starter, tmp_path, caplog):
+    assert (
+        Settings(reference=str(FORMAT_1 / "reference.json")).load_reference(starter.name).source == "examples"
+    )
+    assert "is for stored-1" in caplog.text
+    with pytest.raises(UserError, match="No such file"):
+        Settings(reference=str(tmp_path / "none.json")).load_reference(starter.name)
 
 
 def test_a_labellers_words_stay_text(tmp_path):
@@ -83,7 +91,7 @@ def test_samples_labels_tallies_and_references_of_format_1_are_read(books, tmp_p
     assert all(
         any(example.get(part) for example in examples) for part in ("screen", "prompt", "slots", "referent")
     )
-    reference = Reference.load(folder / "reference.json", "stored-1")
+    reference = Reference.load(folder / "reference.json")
     books.add(Tallied, [Raw((folder / "tallies.jsonl").read_bytes(), 0, 0)])
     drifts = Detector(reference).drifts(books.timeline, T0)
     assert (reference.size, len(drifts) > 10, max(drift.score for drift in drifts)) == (300, True, 0)

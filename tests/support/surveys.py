@@ -84,7 +84,7 @@ def survey(answers, repeats, seed, uniform=False, labels=2000, samples=2000, tra
         outcomes = Counter()
         for n in np.flatnonzero(labelled).tolist():
             names = answers.predicted.item(n), answers.expected.item(n)
-            outcomes[Outcome("", "contextual", chances.item(n), *names, None, None)] += labelled[n]
+            outcomes[Outcome("", "", "contextual", chances.item(n), *names, None, None)] += labelled[n]
         exact, taken = intents.predicted(said), intents.predicted(sampled)
         each = {("", "contextual", i): exact[i] / taken[i] for i in exact if taken[i]}
         scores = intent_scores(outcomes, {} if uniform else each)

@@ -23,6 +23,15 @@ groups:
           summary: The worker at {{ $labels.instance }} cannot be scraped.
           runbook: docs/runbook.md#deixisworkerdown
 
+      # Without the brokers a worker cannot know its lag, so the next alert would stay quiet.
+      - alert: DeixisKafkaUnreachable
+        expr: max by (deployment) (deixis_ready) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is reading from Kafka.
+          runbook: docs/runbook.md#deixiskafkaunreachable
+
       - alert: DeixisStalled
         expr: deixis:waiting_utterances > 0 and sum by (deployment) (rate(deixis_utterances_total[2m])) == 0
         for: 2m

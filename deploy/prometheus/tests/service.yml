@@ -38,6 +38,19 @@ tests:
         eval_time: 8m
         exp_alerts: [{exp_labels: {severity: critical, deployment: east}, exp_annotations: *no_workers}]
 
+  - name: a rebalance, one worker cut off, and then the brokers gone
+    interval: 1m
+    input_series:
+      - {series: 'deixis_ready{instance="a"}', values: 1 0 1 0x10}
+      - {series: 'deixis_ready{instance="b"}', values: 1 0 1x5 0x5}
+    alert_rule_test:
+      - {alertname: DeixisKafkaUnreachable, eval_time: 7m}
+      - alertname: DeixisKafkaUnreachable
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No worker is reading from Kafka., runbook: docs/runbook.md#deixiskafkaunreachable}
+
   - name: a quiet night, and then a backlog that nobody answers
     interval: 1m
     input_series:

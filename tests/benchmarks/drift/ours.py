@@ -7,7 +7,6 @@ from itertools import compress
 from models import tally
 from models.drift_reference import HOURS, Reference
 from stream.quality.drift import Detector
-from stream.quality.records import Tallied
 from stream.quality.sampling import MOST_RERUNS
 from stream.quality.timeline import DAY, MINUTE, Timeline
 
@@ -48,9 +47,7 @@ class Watcher:
                     firing_until[key] = minute + _KEEP_FIRING
 
     def _add(self, minute, kinds):
-        self._timeline.add(
-            Tallied(model=self._world.model.name, time=minute * MINUTE, segments=self._tallies(kinds))
-        )
+        self._timeline.add(self._world.model.name, minute * MINUTE, self._tallies(kinds))
 
     def _tallies(self, kinds):
         world, kinds, tallies = self._world, kinds.tolist(), {}
