@@ -70,7 +70,18 @@ def by_segment(requests: Sequence[Request]) -> dict[Segment, list[bool]]:
 
 
 def count(model: "Model", requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
-    total, intents = len(requests), list(map(_INTENT, predictions))
+    return count_intents(predictions) | count_the_rest(model, requests, predictions)
+
+
+def count_intents(predictions: Sequence[Prediction]) -> Tally:
+    return {
+        "intent": Counted(len(predictions), dict(Counter(map(_INTENT, predictions)))),
+        "expected_right": Counted(len(predictions), {"intent": sum(map(_CONFIDENCE, predictions))}),
+    }
+
+
+def count_the_rest(model: "Model", requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
+    total = len(requests)
     confidences = np.fromiter(map(_CONFIDENCE, predictions), float, total)
     heard = np.array([sure for sure in map(_CONFIDENCE, requests) if sure is not None])
     words, unknown = model.count_words(list(map(_TEXT, requests)))
@@ -80,8 +91,7 @@ def count(model: "Model", requests: Sequence[Request], predictions: Sequence[Pre
         types[item_type if item_type in model.spec.item_types else OTHER] += times
     slots = chain.from_iterable({*map(_LABEL, found)} for found in map(_SLOTS, predictions) if found)
     features: dict[str, tuple[int, Mapping[str, float]]] = {
-        "intent": (total, Counter(intents)),
-        "unsure_intent": (total, Counter(compress(intents, (confidences < _UNSURE).tolist()))),
+        "unsure_intent": (total, Counter(map(_INTENT, compress(predictions, confidences < _UNSURE)))),
         "slot": (total, Counter(slots)),
         "confidence": (total, _under(confidences, CONFIDENCES)),
         "unknown_words": (total, {"any": _sum(unknown > 0), "a third": _sum(3 * unknown >= words.clip(1))}),
@@ -90,7 +100,6 @@ def count(model: "Model", requests: Sequence[Request], predictions: Sequence[Pre
         "screen_type": (len(screens), types),
         "referent": (len(screens), {"found": sum(map(bool, map(_REFERENT, predictions)))}),
         "context": (total, {"screen": len(screens), "prompt": sum(map(bool, map(_PROMPT, requests)))}),
-        "expected_right": (total, {"intent": float(confidences.sum())}),
     }
     return {feature: Counted(of, dict(having)) for feature, (of, having) in features.items() if of}
 

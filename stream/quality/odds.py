@@ -3,14 +3,14 @@
 Both depend only on the answer, the settings and the reference, so a replay picks the same events.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import repeat
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from models.tally import CONFIDENCES, SEGMENTS, Segment, Tally, under
+from models.tally import CONFIDENCES, SEGMENTS, Counted, Segment, Tally, under
 
 Numbers = NDArray[np.float64]
 
@@ -33,6 +33,14 @@ def default_rates(expected: Mapping[Segment, Tally]) -> dict[Segment, float]:
     return {s: min(_MOST_DEFAULT_RATE, _DEFAULT_SHARE * sum(sizes.values()) / sizes[s]) for s in SEGMENTS}
 
 
+def hedged(expected: Tally, intents: Collection[str]) -> Tally:
+    """Half-way to even shares: examples say little of what users will ask for."""
+    if not (counted := expected.get("intent")):
+        return expected
+    halves = {name: (counted.having.get(name, 0) + counted.of / len(intents)) / 2 for name in intents}
+    return expected | {"intent": Counted(counted.of, halves)}
+
+
 class Odds:
     """For one segment. Of traffic that is like `expected`, the share that is sampled is `rate`."""
 
@@ -42,12 +50,12 @@ class Odds:
         rarities = (np.hypot(1, _COMMON / times_even) ** 0.75).clip(max=_MOST_RARITY_BOOST)
         self._rarity = dict(zip(shares, rarities.tolist(), strict=True))
         self._unseen_rarity = self._rarity.get("", _MOST_RARITY_BOOST)
-        self._most = min(1.0, _MOST_OVER_RATE * rate)
+        self.most = min(1.0, _MOST_OVER_RATE * rate)
         boosts, mass = np.outer(rarities, _DOUBT_BOOSTS), np.outer(list(shares.values()), bands)
         low, self.least = 0.0, rate  # No answer has a smaller chance.
         for _ in range(50 if rate < 1 else 0):
             middle = (low + self.least) / 2
-            if (mass * (middle * boosts).clip(max=self._most)).sum() < rate:
+            if (mass * (middle * boosts).clip(max=self.most)).sum() < rate:
                 low = middle
             else:
                 self.least = middle
@@ -55,7 +63,7 @@ class Odds:
     def of(self, intents: Iterable[str], confidences: Numbers) -> Numbers:
         rarities = np.fromiter(map(self._rarity.get, intents, repeat(self._unseen_rarity)), float)
         doubts = _DOUBT_BOOSTS[np.searchsorted(CONFIDENCES, confidences, side="right")]
-        return np.asarray(self.least * rarities * doubts).clip(max=self._most)
+        return np.asarray(self.least * rarities * doubts).clip(max=self.most)
 
 
 def draws(device_ids: Iterable[str], utterance_ids: Iterable[str]) -> Numbers:

@@ -8,16 +8,18 @@ from operator import attrgetter
 import numpy as np
 
 from models import tally
+from models.drift_reference import Reference
 from models.model import Model
 from models.schema import Prediction
 from models.tally import SEGMENTS, Counted, Segment, Tally
 from stream.core.join import Joined
 from stream.quality.ledger import digest
-from stream.quality.odds import Numbers, Odds, default_rates, draws
+from stream.quality.odds import Numbers, Odds, default_rates, draws, hedged
 from stream.quality.records import Sample, Tallied
 
 MOST_RERUNS = 32  # In one call, so that sampling everything does not double the model's work.
-_RERUN_EVERY = 1000  # Milliseconds. At least so often, or light traffic would never have enough.
+_ENOUGH_FOR_DRIFT = 2500  # Answers in one tally. F1 needs every intent counted, but drift does not.
+_RERUN_EVERY = 1000  # Milliseconds. At least one each time, or light traffic would never have enough.
 _DEVICE, _UTTERANCE, _INTENT, _CONFIDENCE = map(
     attrgetter, ("utterance.device_id", "utterance.utterance_id", "intent", "confidence")
 )
@@ -25,15 +27,18 @@ _DEVICE, _UTTERANCE, _INTENT, _CONFIDENCE = map(
 
 class Sampler:
     def __init__(
-        self, model: Model, rates: Mapping[Segment, float | None], expected: Mapping[Segment, Tally]
+        self, model: Model, rates: Mapping[Segment, float | None], reference: Reference | None
     ) -> None:
-        """A rate of None is the default one. `expected` is the reference, all day."""
+        """A rate of None is the default one."""
+        expected = reference.all_day() if reference else {}
+        if reference and reference.source == "examples":
+            expected = {segment: hedged(each, model.spec.intents) for segment, each in expected.items()}
         self._model, defaults = model, default_rates(expected)
         self.rates = {s: defaults[s] if (rate := rates[s]) is None else rate for s in SEGMENTS}
         self._odds = {segment: Odds(self.rates[segment], expected.get(segment, {})) for segment in SEGMENTS}
         self._design = digest(model.name, repr([self.rates, expected])).hex()[:12]
         self._tallies: dict[Segment, Tally] = {}
-        self._rerun_at = 0
+        self._rerun_at, self._share_counted = 0, 1.0
 
     def sample(
         self, requests: Sequence[Joined], predictions: Sequence[Prediction], now: int
@@ -48,6 +53,8 @@ class Sampler:
     def take_tally(self, now: int) -> Tallied | None:
         """Of everything since the last one."""
         tallies, self._tallies = self._tallies, {}
+        answers = sum(each["intent"].of for each in tallies.values())
+        self._share_counted = _ENOUGH_FOR_DRIFT / max(answers, _ENOUGH_FOR_DRIFT)
         tallied = Tallied(model=self._model.name, design=self._design, time=now, segments=tallies)
         return tallied if tallies else None
 
@@ -56,15 +63,22 @@ class Sampler:
     ) -> list[tuple[Joined, Sample]]:
         odds = self._odds[segment]
         drawn = draws(map(_DEVICE, requests), map(_UTTERANCE, requests))
-        chances = odds.of(map(_INTENT, predictions), np.fromiter(map(_CONFIDENCE, predictions), float))
+        within_reach = np.flatnonzero(drawn < odds.most)
+        answers = [predictions[n] for n in within_reach.tolist()]
+        chances = odds.of(map(_INTENT, answers), np.fromiter(map(_CONFIDENCE, answers), float))
+        is_chosen = drawn[within_reach] < chances
         again = self._to_run_again(drawn, odds.least, now) if segment == "contextual" else []
         without = tally.without_context(self._model, [requests[n] for n in again]) if again else []
         rerun = dict(zip(again, without, strict=True))
         samples = [
-            (requests[n], self._sample_of(requests[n], predictions[n], chances.item(n), rerun.get(n), now))
-            for n in np.flatnonzero(drawn < chances).tolist()
+            (requests[n], self._sample_of(requests[n], predictions[n], chance, rerun.get(n), now))
+            for n, chance in zip(within_reach[is_chosen].tolist(), chances[is_chosen].tolist(), strict=True)
         ]
-        counts = tally.count(self._model, requests, predictions)
+        some = np.flatnonzero(drawn < self._share_counted).tolist()
+        counts = tally.count_intents(predictions)
+        counts |= tally.count_the_rest(
+            self._model, [requests[n] for n in some], [predictions[n] for n in some]
+        )
         counts |= tally.context_effect([predictions[n] for n in again], without)
         counts["sampled"] = Counted(len(requests), dict(Counter(s.prediction.intent for _, s in samples)))
         tally.add_each(self._tallies, {segment: counts})
@@ -72,10 +86,10 @@ class Sampler:
 
     def _to_run_again(self, drawn: Numbers, least_chance: float, now: int) -> list[int]:
         """The lowest draws. They favour no kind of answer, so they need no weights."""
-        due = max(int(np.count_nonzero(drawn < least_chance)), (now - self._rerun_at) // _RERUN_EVERY)
-        if due:
-            self._rerun_at = now
-        return list(np.argsort(drawn)[: min(due, MOST_RERUNS)].tolist()) if due else []
+        if not (due := abs(now - self._rerun_at) // _RERUN_EVERY):
+            return []
+        self._rerun_at, sampled = now, int(np.count_nonzero(drawn < least_chance))
+        return list(np.argsort(drawn)[: min(max(due, sampled), MOST_RERUNS)].tolist())
 
     def _sample_of(
         self, request: Joined, prediction: Prediction, chance: float, without: Prediction | None, now: int

@@ -34,7 +34,7 @@ def day(
     rates = {
         segment: _SAMPLE_RATE if rate is None else rate for segment, rate in settings.sample_rates().items()
     }
-    sampler = Sampler(model, rates, reference.all_day() if reference else {})
+    sampler = Sampler(model, rates, reference)
     joined = chain.from_iterable(replay.join(said, screens, prompts, model.spec.turns, settings))
     for _, group in groupby(joined, lambda request: request.utterance.timestamp // _TALLY_EVERY):
         requests = list(group)

@@ -32,11 +32,11 @@ from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.monitoring")
 
-_LOOK_EVERY = 2.0
+_LOOK_EVERY = 5.0
 _REFRESH_EVERY = 15.0  # Even with nothing new, the window moves.
 _PIECE = 200  # Records.
-_REST_AFTER_READING, _REST_AFTER_FIGURES = 3, 50  # Times the processor time that the step took.
-_LONGEST_REST = 25.0
+_REST_AFTER_READING, _REST_AFTER_FIGURES = 3, 200  # Times the processor time that the step took.
+_LONGEST_REST = 20.0
 _RETRY_AFTER = 30.0
 _Result = TypeVar("_Result")
 

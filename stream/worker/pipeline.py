@@ -78,7 +78,7 @@ class Pipeline:
             log.error("monitoring lacks %s: run `deixis topics create`, then restart", ", ".join(missing))
         if not reference:
             log.warning("the bundle has no reference, so drift is not measured: `deixis reference` makes one")
-        sampler = Sampler(model, settings.sample_rates(), reference.all_day() if reference else {})
+        sampler = Sampler(model, settings.sample_rates(), reference)
         metrics.sampling(model.spec.intents, sampler.rates)
         shed = metrics.shed.labels("records")
         samples, tallies = (

@@ -3,19 +3,22 @@
 It prints the figures, and asserts only that one worker monitored and the other did not.
 """
 
+import os
 import random
-from contextlib import closing
+import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
 import msgspec
+import numpy as np
+from redis import Redis
 
 from models.readers import read_examples
-from tests.benchmarks.throughput import answers_a_cpu_second
-from tests.support.deployment import Deployment, metric
+from tests.support.deployment import Deployment, cpu_seconds, metric
 from tests.support.events import screen, utterance
 
-DEVICES, UTTERANCES, ROUNDS = 10_000, 200_000, 7
+DEVICES, UTTERANCES, WARM, ROUNDS = 10_000, 300_000, 50_000, 5
 APPS = {"without": "tests.benchmarks.unmonitored", "with": "stream.app"}
 
 
@@ -37,16 +40,46 @@ def traffic(data):
     return events
 
 
+def answers_a_cpu_second(deployments):
+    """The workers share one core, so whatever slows the machine slows both. Their start is not counted."""
+    workers = {name: deployment.launch(app=APPS[name]) for name, deployment in deployments.items()}
+    for worker in workers.values():
+        os.sched_setaffinity(worker.process.pid, {min(os.sched_getaffinity(0))})
+    for worker in workers.values():
+        worker.wait_until_ready()
+
+    def progress():
+        time.sleep(2)
+        return np.array([(metric(w, "deixis_utterances_total"), cpu_seconds(w)) for w in workers.values()])
+
+    while (first := progress())[:, 0].min() < WARM:
+        pass
+    while (now := progress())[:, 0].max() < UTTERANCES:
+        last = now
+    sampled = {name: metric(w, "deixis_samples_total") / UTTERANCES for name, w in workers.items()}
+    assert sampled["with"] > 0 == sampled["without"]
+    assert metric(workers["with"], "deixis_window_events", kind="samples")
+    return dict(zip(workers, np.divide(*(last - first).T), strict=True)), sampled["with"]
+
+
 def test_cost(request, real_kafka, own_redis, tmp_path, capsys):
-    events, rates = traffic(Path(request.config.getoption("--data"))), {name: [] for name in APPS}
+    events, costs = traffic(Path(request.config.getoption("--data"))), []
     for turn in range(ROUNDS):
-        for name in sorted(APPS, reverse=bool(turn % 2)):
-            with closing(Deployment(real_kafka, own_redis.url, tmp_path)) as deployment:
-                rates[name].append(answers_a_cpu_second(deployment, events, app=APPS[name])[0])
-                samples = metric(deployment.workers[0], "deixis_samples_total")
-                assert bool(samples) == (name == "with")
-    costs = [100 * (1 - one / other) for one, other in zip(rates["with"], rates["without"], strict=True)]
+        with ExitStack() as stack:
+            deployments = {}
+            for name in sorted(APPS, reverse=bool(turn % 2)):
+                (folder := tmp_path / f"{name}-{turn}").mkdir()
+                deployments[name] = stack.enter_context(
+                    closing(Deployment(real_kafka, own_redis.url, folder))
+                )
+                deployments[name].create_topics()
+                for part in events.values():
+                    deployments[name].send(part)
+            rates, sampled = answers_a_cpu_second(deployments)
+        Redis.from_url(own_redis.url).flushdb()
+        costs.append(1 - rates["with"] / rates["without"])
+        with capsys.disabled():
+            each = ", ".join(f"{rates[name]:.0f} {name}" for name in APPS)
+            print(f"\na CPU-second: {each}; {sampled:.1%} sampled; cost {costs[-1]:.1%}", end="")
     with capsys.disabled():
-        for name, runs in rates.items():
-            print(f"\n{name:8}{median(runs):8.0f} a CPU-second {list(map(round, runs))}")
-        print(f"cost {median(costs):.1f}% {[round(cost, 1) for cost in costs]}")
+        print(f"\nmedian cost {median(costs):.1%}")

@@ -3,7 +3,6 @@
 It prints the figures, and asserts only that the answers had their context.
 """
 
-import os
 import random
 import time
 from contextlib import closing
@@ -17,7 +16,7 @@ from redis import Redis
 from models.readers import read_examples
 from models.training.recipe import Recipe
 from models.training.trainer import train
-from tests.support.deployment import Deployment, metric, peak_memory
+from tests.support.deployment import Deployment, cpu_seconds, metric, peak_memory
 from tests.support.events import prompt, screen, utterance
 
 DEVICES, TURNS, ROUNDS = 10_000, 15, 3
@@ -38,17 +37,16 @@ def traffic(turns, screens):
     return events
 
 
-def answers_a_cpu_second(deployment, events, **options):
+def answers_a_cpu_second(deployment, events):
     """Counts the worker's time and Redis's, from when the worker is ready."""
     deployment.create_topics()
     for part in events.values():
         deployment.send(part)
-    worker, redis = deployment.start(**options), Redis.from_url(deployment.settings.redis_url)
+    worker, redis = deployment.start(), Redis.from_url(deployment.settings.redis_url)
 
     def seconds():
-        ticks = Path(f"/proc/{worker.process.pid}/stat").read_text().split()[13:15]
         used = redis.info("cpu")
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + used["used_cpu_sys"] + used["used_cpu_user"]
+        return cpu_seconds(worker) + used["used_cpu_sys"] + used["used_cpu_user"]
 
     start, total = seconds(), len(events["utterances"])
     while metric(worker, "deixis_utterances_total") < total:

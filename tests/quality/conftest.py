@@ -1,6 +1,7 @@
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from stream.quality.books import Books
 from stream.quality.timeline import DAY
@@ -22,5 +23,6 @@ def traffic(starter):
 
 
 @pytest.fixture(scope="session")
-def expected(starter):
-    return Settings().load_reference(starter.name).all_day()
+def reference(starter):
+    """The starter's, which is of traffic just like this."""
+    return replace(Settings().load_reference(starter.name), source="traffic")

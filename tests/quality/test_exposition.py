@@ -29,11 +29,11 @@ def test_no_series_comes_of_a_labellers_words_or_of_many_models(books):
     assert b'deixis_f1{average="micro",model="all",segment="all",task="intent"} 0.5\n' in shown
 
 
-def test_no_series_comes_of_a_devices_words(books, starter, expected, traffic):
+def test_no_series_comes_of_a_devices_words(books, starter, reference, traffic):
     requests = [
         replace(r, screen=(Item("i", f"secret {n}", "secret"),)) for n, r in enumerate(traffic[0][:300])
     ]
-    sampler = Sampler(starter, dict.fromkeys(SEGMENTS), expected)
+    sampler = Sampler(starter, dict.fromkeys(SEGMENTS), reference)
     sampler.sample(requests, starter.predict(requests), T0)
     add(books, sampler.take_tally(T0))
     shown = exposition(books, Detector(Settings().load_reference(starter.name)), (), T0)

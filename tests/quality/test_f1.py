@@ -28,16 +28,16 @@ def offline(requests, answers, labels):
     return evaluate(examples, answers)
 
 
-def sample_into(books, model, expected, requests, answers, rate):
-    sampler = Sampler(model, dict.fromkeys(SEGMENTS, rate), expected)
+def sample_into(books, model, reference, requests, answers, rate):
+    sampler = Sampler(model, dict.fromkeys(SEGMENTS, rate), reference)
     add(books, *(sample for _, sample in sampler.sample(requests, answers, T0)), sampler.take_tally(T0))
 
 
-def test_with_everything_sampled_the_figures_are_those_of_evaluate(books, starter, expected, traffic):
+def test_with_everything_sampled_the_figures_are_those_of_evaluate(books, starter, reference, traffic):
     requests, answers, labels = (part[:3000] for part in traffic)
     labels = [replace(one, slots=UNSET) if n % 5 == 0 else one for n, one in enumerate(labels[:2000])]
     add(books, *labels[:700])  # Before their samples.
-    sample_into(books, starter, expected, requests, answers, 1)
+    sample_into(books, starter, reference, requests, answers, 1)
     add(books, *labels[500:])
     for segment, wanted in offline(requests[:2000], answers[:2000], labels).items():
         got = today(books)[segment]
@@ -58,8 +58,8 @@ def test_with_everything_sampled_the_figures_are_those_of_evaluate(books, starte
     assert today(books)["all"].coverage == pytest.approx(2 / 3)
 
 
-def test_weights_undo_the_boost_of_unsure_answers(books, starter, expected, traffic):
-    sample_into(books, starter, expected, *traffic[:2], 0.1)
+def test_weights_undo_the_boost_of_unsure_answers(books, starter, reference, traffic):
+    sample_into(books, starter, reference, *traffic[:2], 0.1)
     add(books, *traffic[2])
     truth, got = offline(*traffic)["all"], today(books)["all"]
     outcomes = books.ledger.outcomes(0, T0)
@@ -72,11 +72,11 @@ def test_weights_undo_the_boost_of_unsure_answers(books, starter, expected, traf
 
 
 @pytest.mark.parametrize("rate", [0, 0.2, 1])
-def test_a_new_sample_rate_moves_no_figure_before_its_labels_come(rate, books, starter, expected, traffic):
-    sample_into(books, starter, expected, traffic[0][:5000], traffic[1][:5000], 0.05)
+def test_a_new_sample_rate_moves_no_figure_before_its_labels_come(rate, books, starter, reference, traffic):
+    sample_into(books, starter, reference, traffic[0][:5000], traffic[1][:5000], 0.05)
     add(books, *traffic[2][:5000])
     before = today(books)["all"]
-    sample_into(books, starter, expected, traffic[0][5000:6000], traffic[1][5000:6000], rate)
+    sample_into(books, starter, reference, traffic[0][5000:6000], traffic[1][5000:6000], rate)
     assert (before.answers, today(books)["all"].answers) == (5000, 6000)
     assert today(books)["all"].intent == before.intent
 
@@ -130,9 +130,9 @@ def test_the_window_is_by_prediction_time_and_models_are_apart_and_together(book
     assert [today(books, model)["all"].intent.micro.value for model in (ALL, "m-1", "m-2")] == [0.25, 1, 0]
 
 
-def test_thin_support_is_no_data_and_the_estimate_needs_no_labels(books, starter, expected, traffic):
+def test_thin_support_is_no_data_and_the_estimate_needs_no_labels(books, starter, reference, traffic):
     requests, answers, labels = (part[:500] for part in traffic)
-    sample_into(books, starter, expected, requests, answers, 1)
+    sample_into(books, starter, reference, requests, answers, 1)
     add(books, *random.Random(0).sample(labels, 19))
     got = today(books)["all"]
     assert (got.intent.micro, got.slot.macro, got.referent_accuracy, got.intent.labels) == (

@@ -168,6 +168,11 @@ def metric(worker, name, **labels):
     return sum(values)
 
 
+def cpu_seconds(worker):
+    ticks = Path(f"/proc/{worker.process.pid}/stat").read_text().split()[13:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def peak_memory(worker):
     """In bytes; 0 where the system does not say."""
     with suppress(OSError, IndexError):
