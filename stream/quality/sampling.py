@@ -86,7 +86,8 @@ class Sampler:
 
     def _to_run_again(self, drawn: Numbers, least_chance: float, now: int) -> list[int]:
         """The lowest draws. They favour no kind of answer, so they need no weights."""
-        if not (due := abs(now - self._rerun_at) // _RERUN_EVERY):
+        due = abs(now - self._rerun_at) // _RERUN_EVERY
+        if due < min(1 / self._share_counted, MOST_RERUNS):  # A busy worker saves them up for one call.
             return []
         self._rerun_at, sampled = now, int(np.count_nonzero(drawn < least_chance))
         return list(np.argsort(drawn)[: min(max(due, sampled), MOST_RERUNS)].tolist())

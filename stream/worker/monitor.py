@@ -8,6 +8,7 @@ same figures. It exports none until it has caught up. It has a thread of its own
 import asyncio
 import functools
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from models.errors import UserError
 from stream.quality.books import Books
 from stream.quality.drift import Detector
 from stream.quality.exposition import CLOCKS_APART, exposition
+from stream.quality.records import Label
 from stream.quality.timeline import DAY, HOUR
 from stream.settings import Settings
 from stream.worker.follower import Follower, Reading
@@ -33,9 +35,8 @@ from stream.worker.topics import Topics
 log = logging.getLogger("deixis.monitoring")
 
 _LOOK_EVERY = 5.0
-_REFRESH_EVERY = 15.0  # Even with nothing new, the window moves.
 _PIECE = 200  # Records.
-_REST_AFTER_READING, _REST_AFTER_FIGURES = 3, 200  # Times the processor time that the step took.
+_REST_AFTER_READING, _REST_AFTER_FIGURES = 3, 100  # Times the processor time that the step took.
 _LONGEST_REST = 20.0
 _RETRY_AFTER = 30.0
 _Result = TypeVar("_Result")
@@ -46,8 +47,8 @@ class _Term:
 
     def __init__(self) -> None:
         self.books, self.exposition, self.has_failed = Books(DAY), b"", False
-        self.refreshed_at = self.rested_at = -_REFRESH_EVERY
-        self.has_news = False
+        self.refreshed_at = self.rested_at = -math.inf
+        self.has_new_labels = False
 
 
 class Step(NamedTuple):
@@ -87,7 +88,7 @@ class Monitor:
                 while self._goes_on(term):
                     async for step in self._look(term, follower):
                         yield step
-                    await asyncio.sleep(_LOOK_EVERY)
+                    await asyncio.sleep(min(_LOOK_EVERY, self._settings.tally_every_s))
             finally:
                 self._term = None
                 await follower.stop()
@@ -134,7 +135,7 @@ class Monitor:
             unread, seconds = await self._timed(functools.partial(term.books.add, reading.kind, piece))
             refused += unread
             await asyncio.sleep(_REST_AFTER_READING * seconds)
-        term.has_news = True
+        term.has_new_labels |= reading.kind is Label
         if refused:
             self._metrics.unreadable.labels(reading.partition.topic).inc(len(refused))
             message = "the monitor cannot read %d records of %s[%d], the first at offset %d: %s"
@@ -142,14 +143,15 @@ class Monitor:
 
     async def _refresh(self, term: _Term, began: int) -> None:
         now = time.monotonic()
-        if now >= term.rested_at and (term.has_news or now - term.refreshed_at >= _REFRESH_EVERY):
+        is_due = term.has_new_labels or now - term.refreshed_at >= 1.5 * self._settings.tally_every_s
+        if is_due and now >= term.rested_at:
 
             def figures() -> bytes:
                 term.books.forget_before(began - DAY)
                 return exposition(term.books, self._detector, self._own_labels, began)
 
             term.exposition, seconds = await self._timed(figures)
-            term.has_news, term.refreshed_at = False, now
+            term.has_new_labels, term.refreshed_at = False, now
             term.rested_at = now + min(_LONGEST_REST, _REST_AFTER_FIGURES * seconds)
 
     async def _timed(self, work: Callable[[], _Result]) -> tuple[_Result, float]:
