@@ -96,6 +96,7 @@ def save(folder: Path) -> None:
     archive.copy(source, folder)
     if source.refused:
         raise UserError(f"{source.refused} records were left out")
+    click.echo(f"saved them: `deixis report {folder}` reads this folder", err=True)
 
 
 @click.group()

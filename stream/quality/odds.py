@@ -20,7 +20,8 @@ _DOUBT_BOOSTS = np.array([12.0, 12.0, 5.0, 1.7, 1.0])
 _USUAL_BANDS = np.array([0.05, 0.05, 0.1, 0.2, 0.6])  # Without a reference.
 _COMMON = 8.0  # Times an even share of the segment. Rarer intents are boosted, for the sake of macro F1.
 _MOST_RARITY_BOOST = 20.0
-_MOST_OVER_RATE = 20  # No answer's chance is more than this times the rate.
+# Each chance is within these factors of the rate. The lower one limits what a confident mistake weighs.
+_MOST_OVER_RATE, _MOST_UNDER_RATE = 20, 4
 _DEFAULT_SHARE, _MOST_DEFAULT_RATE = 0.0025, 0.025
 _SALT = 0x5A17
 
@@ -50,20 +51,21 @@ class Odds:
         rarities = (np.hypot(1, _COMMON / times_even) ** 0.75).clip(max=_MOST_RARITY_BOOST)
         self._rarity = dict(zip(shares, rarities.tolist(), strict=True))
         self._unseen_rarity = self._rarity.get("", _MOST_RARITY_BOOST)
+        self.least = 1.0 if rate == 1 else rate / _MOST_UNDER_RATE
         self.most = min(1.0, _MOST_OVER_RATE * rate)
         boosts, mass = np.outer(rarities, _DOUBT_BOOSTS), np.outer(list(shares.values()), bands)
-        low, self.least = 0.0, rate  # No answer has a smaller chance.
-        for _ in range(50 if rate < 1 else 0):
-            middle = (low + self.least) / 2
-            if (mass * (middle * boosts).clip(max=self.most)).sum() < rate:
+        low, self._scale = 0.0, rate
+        for _ in range(50):
+            middle = (low + self._scale) / 2
+            if (mass * (middle * boosts).clip(self.least, self.most)).sum() < rate:
                 low = middle
             else:
-                self.least = middle
+                self._scale = middle
 
     def of(self, intents: Iterable[str], confidences: Numbers) -> Numbers:
         rarities = np.fromiter(map(self._rarity.get, intents, repeat(self._unseen_rarity)), float)
         doubts = _DOUBT_BOOSTS[np.searchsorted(CONFIDENCES, confidences, side="right")]
-        return np.asarray(self.least * rarities * doubts).clip(max=self.most)
+        return np.asarray(self._scale * rarities * doubts).clip(self.least, self.most)
 
 
 def draws(device_ids: Iterable[str], utterance_ids: Iterable[str]) -> Numbers:

@@ -64,7 +64,7 @@ def test_rare_intents_and_unsure_answers_are_boosted():
     odds = Odds(0.01, {"intent": Counted(10_000, {"common": 9000, "middling": 990, "rare": 10})})
     common, rare, unseen, unsure = odds.of(["common", "rare", "unseen", "common"], np.array([1, 1, 1, 0.6]))
     assert 0 < 3 * common < rare <= unseen
-    assert unsure > 5 * common
+    assert unsure > 5 * common >= 5 * 0.01 / 4
 
 
 def test_examples_that_lack_an_intent_do_not_make_it_look_rare(starter, reference, traffic):

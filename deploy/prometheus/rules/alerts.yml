@@ -146,10 +146,12 @@ groups:
         annotations:
           summary: &moved >-
             {{ $labels.feature }} has drifted in {{ $labels.segment }} requests:
-            {{- range printf
-            "max by (trait) (deixis_drift_share{deployment=%q, segment=%q, feature=%q, side='observed'})"
-            $labels.deployment $labels.segment $labels.feature | query | sortByLabel "trait" }}
-            {{ .Labels.trait }} is at {{ .Value | humanizePercentage }}.
+            {{- $of := printf "deployment=%q, segment=%q, feature=%q" $labels.deployment $labels.segment $labels.feature }}
+            {{- range printf "max by (trait) (deixis_drift_share{%s, side='observed'})" $of | query | sortByLabel "trait" }}
+            {{ .Labels.trait }} is at {{ .Value | humanizePercentage }}
+            {{- range printf "max(deixis_drift_share{%s, side='expected', trait=%q})" $of .Labels.trait | query -}}
+            , not {{ .Value | humanizePercentage }}
+            {{- end }}.
             {{- end }}
           runbook: docs/runbook.md#deixisdrift
 

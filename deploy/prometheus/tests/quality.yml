@@ -75,7 +75,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, segment: non_contextual, feature: intent}
             exp_annotations:
-              summary: 'intent has drifted in non_contextual requests: Timer is at 25%. Weather is at 0%.'
+              summary: 'intent has drifted in non_contextual requests: Timer is at 25%. Weather is at 0%, not 5%.'
               runbook: docs/runbook.md#deixisdrift
       - alertname: DeixisContextDrift
         eval_time: 10m
