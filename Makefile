@@ -11,7 +11,7 @@ demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
 
 test: .venv/dev.ok  ## On real servers where java, mvn, redis-server and prometheus are installed.
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/dev.ok
 	$(BIN)/ruff check .

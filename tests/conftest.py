@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from models.model import Model
 from models.starter.generator import Generator
@@ -11,7 +11,9 @@ from stream.demo.local import EmbeddedBroker, embedded_redis
 from tests.support.deployment import Deployment
 from tests.support.servers import INSTALL, KafkaCluster, Prometheus, RedisServer, installed
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 if not torch.cuda.is_available():
@@ -20,6 +22,21 @@ if not torch.cuda.is_available():
 
 def pytest_addoption(parser):
     parser.addoption("--data", help="the folder of public data sets, for tests/benchmarks")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of running workers mostly wait, so `make test` runs the rest beside them, in another process."""
+    for item in items:
+        is_served = {"kafka", "own_redis"} & {*item.fixturenames} or item.path.parent.name == "faults"
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("workers" if is_served else "rest"))
+
+
+def pytest_runtest_setup(item):
+    """The rest give way, since workers have deadlines."""
+    if "PYTEST_XDIST_WORKER" in os.environ and item.get_closest_marker("xdist_group").args == ("rest",):
+        os.setpriority(os.PRIO_PROCESS, 0, 19)
 
 
 @pytest.fixture(scope="session")

@@ -139,6 +139,7 @@ def test_replay_joins_by_time_and_reports_what_it_refuses(tmp_path):
     assert f"{utterances}, line 2: " in result.stderr
 
 
+@pytest.mark.xdist_group("workers")
 def test_the_demo_shows_the_same_words_meaning_different_things():
     shown = subprocess.run(
         [sys.executable, "-m", "stream.demo"], capture_output=True, text=True, check=True
