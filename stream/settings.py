@@ -110,7 +110,10 @@ class Settings(Struct, frozen=True):
     def load_reference(self, model: str) -> Reference | None:
         """Another model's is passed over, so that a change of model never waits for a new one."""
         in_bundle = Path(self.model) / drift_reference.FILE
-        for path in [Path(self.reference)] * bool(self.reference) + [in_bundle] * in_bundle.exists():
+        paths = [Path(self.reference)] if self.reference else []
+        if in_bundle.exists():
+            paths.append(in_bundle)
+        for path in paths:
             if (reference := Reference.load(path)).model == model:
                 return reference
             log.warning(

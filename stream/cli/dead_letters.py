@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from models.errors import UserError
-from stream.cli.common import plain, read_settings
+from stream.cli.common import plain, read_settings, warn
 from stream.core.events import CAUSES
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
     def skip(message: str) -> None:
         nonlocal skipped
         skipped += 1
-        click.echo(f"deixis: not sent: {plain(message)}", err=True)
+        warn(f"not sent: {message}")
 
     click.echo(f"sent {_run(lambda topic: topic.resend(causes or CAUSES, again, skip))} again")
     sys.exit(1 if skipped else 0)

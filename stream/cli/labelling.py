@@ -1,6 +1,5 @@
 """Commands for the labelling loop."""
 
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from models.jsonl import replacing
 from models.schema import OUT_OF_SCOPE
 from stream.cli.common import load_bundle, model_option, read_settings, warn
 from stream.cli.window import Window, window_options
+from stream.clock import now_ms
 from stream.quality.records import Label, Sample
 
 out_option = click.option("--out", type=Path, default="-", metavar="FILE", help="[default: standard output]")
@@ -127,7 +127,7 @@ def import_labels(model: str | None, out: Path | None, file: str) -> None:
         _keep(out, "it may hold labels")
         if _suffix(out) in (".json", ".csv"):
             raise UserError(f"{out} would hold JSON Lines: name it .jsonl")
-        now = time.time_ns() // 1_000_000  # In place of a record's time, so that a correction wins.
+        now = now_ms()  # In place of a record's time, so that a correction wins.
         with replacing(out) as written:
             dated = [replace(label, labelled_at=label.time(now)) for label in found]
             written.write(msgspec.json.Encoder().encode_lines(dated))

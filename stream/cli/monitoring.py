@@ -1,6 +1,5 @@
 """Commands that show how well the model understands, and what has changed."""
 
-import time
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ from models.errors import UserError
 from models.jsonl import replacing
 from stream.cli.common import json_option, load_bundle, load_model, model_option, print_json, read_settings
 from stream.cli.window import Window, window_options
+from stream.clock import now_ms
 
 _LEAST_REFERENCE = 200
 
@@ -111,9 +111,7 @@ def simulate(drift: bool, out: Path | None, send: bool, rate: int, seconds: int,
         from stream.simulation import offline
 
         with archive.writing(out) as write:
-            for record in offline.day(
-                load_model(None, settings), settings, drift, seed, time.time_ns() // 1_000_000
-            ):
+            for record in offline.day(load_model(None, settings), settings, drift, seed, now_ms()):
                 write(record)
         click.echo(f"simulated {offline.UTTERANCES} utterances: now run `deixis report {out}`", err=True)
     else:

@@ -1,13 +1,13 @@
 """Commands that deal in the worker's events and topics."""
 
 import sys
-import time
 
 import click
 
 from models.errors import UserError
 from stream import replay as replaying
 from stream.cli.common import load_model, model_option, print_lines, read_settings
+from stream.clock import now_ms
 
 
 @click.command()
@@ -31,10 +31,10 @@ def replay(model: str | None, utterances: str, screens: str | None, prompts: str
         refused += 1
         click.echo(f"deixis: {message}", err=True)
 
-    now_ms = time.time_ns() // 1_000_000
-    shown = replaying.read_histories("screens", screens, now_ms, refuse) if screens else {}
-    said = replaying.read_histories("prompts", prompts, now_ms, refuse) if prompts else {}
-    heard = replaying.read_utterances(utterances, now_ms, refuse)
+    now = now_ms()
+    shown = replaying.read_histories("screens", screens, now, refuse) if screens else {}
+    said = replaying.read_histories("prompts", prompts, now, refuse) if prompts else {}
+    heard = replaying.read_utterances(utterances, now, refuse)
     for events in replaying.replay(heard, shown, said, served, settings):
         print_lines(events)
     sys.exit(1 if refused else 0)

@@ -3,7 +3,6 @@
 import functools
 import math
 import sys
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,11 +12,12 @@ import click
 
 from models.errors import UserError
 from stream.cli.common import read_settings, warn
+from stream.clock import now_ms
+from stream.quality.timeline import HOUR
 
 if TYPE_CHECKING:
     from stream.archive import Archive
 
-_HOUR = 3_600_000
 _FOREVER = 10**14
 
 
@@ -28,12 +28,8 @@ class Window(NamedTuple):
 
     def bounds(self) -> tuple[int, int]:
         """Files have to be read once more, to find where they end."""
-        end = self.end or (self.archive.end() or _now() if self.span else _FOREVER)
+        end = self.end or (self.archive.end() or now_ms() if self.span else _FOREVER)
         return max(0, end - self.span) if self.span else 0, end
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _time(context: click.Context, parameter: click.Parameter, value: str | None) -> int | None:
@@ -84,8 +80,8 @@ def window_options(hours: int | None) -> Callable[[Callable[..., None]], Callabl
             span = given.pop("hours") or hours
             if span and math.isnan(span):
                 raise UserError("--hours must be a number")
-            end = until or (None if files else _now())
-            command(window=Window(archive, round(span * _HOUR) if span else None, end), **given)
+            end = until or (None if files else now_ms())
+            command(window=Window(archive, round(span * HOUR) if span else None, end), **given)
             if archive.refused:
                 sys.exit(f"deixis: {archive.refused} records were left out")
 

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from stream.clock import now_ms
 from stream.demo import monitoring
 from stream.demo.local import EmbeddedBroker, Worker, embedded_redis
 from stream.settings import Settings
@@ -72,7 +72,7 @@ def exchange(broker: str, topics: Topics) -> dict[str, tuple[str, Event]]:
     """Sends the scenes, and gives each answer with the topic that it came on."""
     client: dict[str, Any] = {"bootstrap.servers": broker, "log_level": 0}
     producer = Producer(client)
-    for topic, event in traffic(topics, time.time_ns() // 1_000_000):
+    for topic, event in traffic(topics, now_ms()):
         producer.produce(topic, json.dumps(event).encode(), event["device_id"])
         producer.flush(10)
     consumer = Consumer({**client, "group.id": "demo", "enable.auto.commit": False})

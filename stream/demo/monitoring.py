@@ -4,11 +4,11 @@ import sys
 
 from models.bundle import STARTER, Bundle
 from stream.archive import Archive
+from stream.clock import now_ms
 from stream.report import figures, text
 from stream.settings import Settings
 from stream.simulation.live import Simulation
 from stream.worker.commands import run
-from stream.worker.logs import now_ms
 
 SETTINGS = {"DEIXIS_SAMPLE_RATE": "0.3", "DEIXIS_TALLY_EVERY_S": "1"}  # The worker's.
 _RATE, _SECONDS = 500, 3

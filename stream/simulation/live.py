@@ -10,6 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from models.starter.traffic import Mishap
+from stream.clock import now_ms
 from stream.core.events import BadRecord
 from stream.quality import records
 from stream.quality.records import Label, Sample
@@ -17,7 +18,6 @@ from stream.settings import Settings
 from stream.simulation.devices import LABELLED, Devices, Exchange, mishaps_at
 from stream.worker.commands import Sender
 from stream.worker.follower import Follower
-from stream.worker.logs import now_ms
 from stream.worker.topics import Topics, partitions_of
 
 _TICK = 0.25

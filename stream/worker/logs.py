@@ -1,7 +1,6 @@
 """Questions about Kafka's logs, and reading a stretch of one, outside the consumer group."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -19,10 +18,6 @@ _CHUNK = 2000
 _HEADER_BYTES = 150  # Of memory, beside its contents.
 _Answer = TypeVar("_Answer")
 _closing: set[asyncio.Task[None]] = set()
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def size_of(record: ConsumerRecord) -> int:

@@ -1,6 +1,6 @@
 """Live F1 and drift for the whole deployment, on the one worker that holds the lease.
 
-It reads the last day of every worker's samples and tallies, and all the labels, and keeps nothing that it
+It reads the last day of the labels and of every worker's samples and tallies, and keeps nothing that it
 could not read again. So a label finds its sample whatever their partitions, and a new monitor comes to the
 same figures. It exports none until it has caught up. It has a thread of its own, and rests after each step.
 """
@@ -19,6 +19,7 @@ from aiokafka.errors import KafkaError
 
 from models.bundle import Spec
 from models.errors import UserError
+from stream.clock import now_ms
 from stream.quality.books import Books
 from stream.quality.drift import Detector
 from stream.quality.exposition import CLOCKS_APART, exposition
@@ -28,7 +29,6 @@ from stream.settings import Settings
 from stream.worker.follower import Follower, Reading
 from stream.worker.inference import describe_failure
 from stream.worker.lease import Lease
-from stream.worker.logs import now_ms
 from stream.worker.metrics import Metrics
 from stream.worker.topics import Topics
 

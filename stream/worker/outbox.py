@@ -12,9 +12,10 @@ from typing import Generic, TypeVar
 from aiokafka import AIOKafkaProducer, errors
 
 from models.errors import UserError
+from stream.clock import now_ms
 from stream.settings import Settings
 from stream.worker.aiokafka_support import abandon
-from stream.worker.logs import close_soon, now_ms
+from stream.worker.logs import close_soon
 
 log = logging.getLogger("deixis.kafka")
 

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import msgspec
 
 from models.schema import Prediction
+from stream.clock import now_ms
 from stream.core.join import Joined
 from stream.quality.sampling import Sampler
 from stream.worker.inference import Answered, describe_failure
 from stream.worker.joiner import BATCH
-from stream.worker.logs import now_ms
 from stream.worker.metrics import Metrics
 from stream.worker.post import Post, Record
 

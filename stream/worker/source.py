@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
 
+from stream.clock import now_ms
 from stream.settings import Settings
 from stream.worker.aiokafka_support import Compacted, read_carefully, stop_consumer, watch_compaction
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, now_ms, read_spans, size_of
+from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans, size_of
 from stream.worker.metrics import Metrics
 from stream.worker.topics import Topics
 

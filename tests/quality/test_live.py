@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from sklearn.metrics import f1_score
 
 from models.starter.traffic import MISHAPS
+from stream.clock import now_ms
 from stream.simulation.devices import Devices
-from stream.worker.logs import now_ms
 from tests.support.deployment import deixis, metric
 from tests.support.monitoring import write_records
 from tests.support.servers import DEPLOY, eventually
