@@ -12,6 +12,7 @@ Rows = NDArray[np.intp]
 
 PAD = 0
 
+_PADDING = np.array([PAD], np.int32)
 _PAIR_HASH = 7919
 _Ids = TypeVar("_Ids", bound=Any)  # In numpy or in torch, 64 bits wide.
 
@@ -30,18 +31,23 @@ class Ragged(NamedTuple):
 
     @classmethod
     def from_lengths(cls, values: Ints, lengths: Ints) -> Self:
-        return cls(np.append(values, np.int32(PAD)), lengths.cumsum(dtype=np.int32) - lengths, lengths)
+        return cls(np.concatenate((values, _PADDING)), lengths.cumsum(dtype=np.int32) - lengths, lengths)
+
+    def chosen(self, rows: Rows | Ints) -> Self:
+        return type(self)(self.values, self.starts[rows], self.lengths[rows])
 
     def places(self, rows: Rows | Ints, limit: int | None = None) -> NDArray[np.int64]:
         """Indices of the chosen lists' values, padded to the longest along a last axis at least one long."""
-        lengths = self.lengths[rows, None]
-        columns = np.arange(lengths.max(initial=1))[:limit]
-        return np.where(columns < lengths, self.starts[rows, None] + columns, -1)
+        lengths = self.lengths.take(rows)
+        # numpy is slow along a short last axis, so that one comes first here.
+        columns = np.arange(lengths.max(initial=1))[:limit, None]
+        places = np.where(columns < lengths.ravel(), self.starts.take(rows).ravel() + columns, -1)
+        return np.ascontiguousarray(places.T).reshape(*lengths.shape, len(columns))
 
     def marked(self, is_wanted: NDArray[np.bool_]) -> Ints:
         """How many of each list's ids this table marks."""
-        before = np.append(np.int32(0), is_wanted[self.values].cumsum(dtype=np.int32))
+        before = np.concatenate((_PADDING, is_wanted.take(self.values).cumsum(dtype=np.int32)))
         return cast(Ints, before[self.starts + self.lengths] - before[self.starts])
 
     def padded(self, rows: Rows | Ints, limit: int | None = None) -> Ints:
-        return self.values[self.places(rows, limit)]
+        return self.values.take(self.places(rows, limit))

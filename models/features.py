@@ -1,9 +1,8 @@
 """Requests to arrays of ids, for training and serving alike."""
 
-import re
-from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress, repeat
+from functools import cached_property
+from itertools import chain, compress, count, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -17,18 +16,16 @@ from models.bundle import Spec
 from models.dialogue.encodings import Sentence
 from models.dialogue.sentences import SentenceReader
 from models.examples import Query
-from models.memo import Memo
+from models.lexicon import RESERVED_WORDS, UNKNOWN_SYMBOL, Lexicon, is_unknown_word
 from models.references import marks, triage
 from models.references.finder import Finder
 from models.references.mentions import Mention
 from models.schema import Item, Request
 
-RESERVED_WORDS = ("<pad>", "<word>", "<number>", "<symbol>")
-UNKNOWN_WORD, UNKNOWN_NUMBER, UNKNOWN_SYMBOL = range(1, len(RESERVED_WORDS))
 NAME_TOKENS = 8  # How much of an item's name the screen's encoder reads.
 _MOST_HEARD = 128
-_DIGIT = re.compile(r"\d")
 _TYPE, _NAME, _ALIASES, _FOCUSED = map(attrgetter, ("type", "name", "aliases", "focused"))
+_NO_ITEM = Item("", "", "")
 
 
 class Batch(NamedTuple):
@@ -76,6 +73,7 @@ class Features(NamedTuple):
 
     requests: Sequence[Request]
     words: Ragged  # Per request.
+    spans: Ints  # [2, tokens]: where each starts and ends in its text.
     marks: Ints  # Per value in `words`.
     mentions: dict[int, list[Mention]]  # By request, for those that have any.
     items: Ragged  # Per request: indices into the next two.
@@ -85,72 +83,79 @@ class Features(NamedTuple):
     speech: Floats
 
 
-def shape(token: str) -> str:
-    """The vocabulary's entry for unknown words that end like this one, or have its pattern of digits."""
-    return "<word>" + _DIGIT.sub("0", token)[-4 if token[:1].isdigit() else -3 :]
+class _Screens(NamedTuple):
+    """Requests often share a screen, and it is then read once. Screen 0 has only item 0, which is padding."""
 
+    of_request: Ints
+    items: list[Item]
+    places: Ragged  # Per screen: indices into `items`.
+    titles: list[str]  # Each item's name, and then any aliases.
+    item_of_title: Rows
 
-def _is_unknown_word(entry: str) -> bool:
-    return entry.startswith(RESERVED_WORDS[UNKNOWN_WORD]) and "0" not in entry
-
-
-def _unknown(token: str) -> int:
-    if not tokenizer.is_word(token):
-        return UNKNOWN_SYMBOL
-    return UNKNOWN_NUMBER if token[0].isdigit() else UNKNOWN_WORD
+    @classmethod
+    def of(cls, screens: Sequence[Sequence[Item]]) -> "_Screens":
+        identities = list(map(id, screens))
+        distinct = {0: (_NO_ITEM,)} | dict(zip(identities, screens, strict=True))
+        numbers = np.fromiter(map(dict(zip(distinct, count())).__getitem__, identities), np.int32)
+        items = list(chain.from_iterable(distinct.values()))
+        sizes = np.fromiter(map(len, distinct.values()), np.int32, len(distinct))
+        titles, owners = list(map(_NAME, items)), np.arange(len(items))
+        places = Ragged.from_lengths(owners.astype(np.int32), sizes)
+        if any(map(_ALIASES, items)):
+            aliases = [item.aliases or () for item in items]
+            titles += chain.from_iterable(aliases)
+            owners = np.append(owners, owners.repeat(list(map(len, aliases))))
+        return cls(numbers, items, places, titles, owners)
 
 
 class Featurizer:
     def __init__(self, spec: Spec) -> None:
-        self.find = Finder(spec.targets.nouns)
-        self.sentences = SentenceReader(spec, self._words_of)
-        self._spec = spec
-        self._nouns, self._marks_mentions = spec.targets.nouns, spec.sees_mentions
-        self._word_ids = {word: index for index, word in enumerate(spec.words)}
-        self._pieces = Memo(self._pack, 100_000, 32)  # For each piece of text between spaces.
+        self.find, self._read = Finder(spec.targets.nouns), Lexicon(spec)
+        self.sentences = SentenceReader(spec, self._read.words)
+        self._spec, self._marks_mentions = spec, spec.sees_mentions
         self._type_ids = {name: index for index, name in enumerate(spec.item_types, start=1)}
-        self._is_word = np.fromiter(map(tokenizer.is_word, spec.words), bool, len(spec.words))
+        self._is_word = np.array([word.isalnum() or tokenizer.is_word(word) for word in spec.words])
         self._is_word[[PAD, UNKNOWN_SYMBOL]] = False
-        self._is_unknown = np.array([_is_unknown_word(word) for word in spec.words])
 
     def __call__(self, requests: Sequence[Request]) -> Features:
         screens = [request.screen or () for request in requests]
-        items = list(chain.from_iterable(screens))
-        sizes = np.fromiter(map(len, screens), np.int32, len(screens))
-        # Item 0 is the padding item, with no type and no name.
-        type_ids = [PAD, *map(self._type_ids.get, map(_TYPE, items), repeat(PAD))]
-        names, titles = self._encode(["", *map(_NAME, items)])
-        words, said = self._encode([request.text for request in requests])
-        marked, mentions = np.zeros_like(words.values), {}
-        for row, suspects in self._worth_searching(said, titles, items, sizes).items():
-            if found := self.find(requests[row].text, screens[row], suspects):
-                mentions[row] = found
-                marks.write(found, screens[row], self._type_ids, marked[words.starts[row] :])
+        texts = [request.text for request in requests]
+        shown = _Screens.of(screens)
+        said, titles = self._read(texts), self._read(shown.titles)
+        mentions = {
+            row: found
+            for row, suspects in self._worth_searching(said.hashes, titles.hashes, shown).items()
+            if (found := self.find(texts[row], screens[row], suspects))
+        }
+        types = map(self._type_ids.get, map(_TYPE, shown.items), repeat(PAD))
         return Features(
             requests,
-            words,
-            marked,
+            said.words,
+            said.spans,
+            marks.of_tokens(mentions, screens, self._type_ids, said.words),
             mentions,
-            items=Ragged.from_lengths(np.arange(1, len(type_ids), dtype=np.int32), sizes),
-            item_types=np.array(type_ids, np.int32),
-            item_names=names,
-            doubts=hearing.doubts(requests, self._words_of, self._spec) if self._spec.alternatives else None,
+            items=shown.places.chosen(shown.of_request),
+            item_types=np.fromiter(types, np.int32, len(shown.items)),
+            item_names=titles.words,
+            doubts=hearing.doubts(requests, self._read.words, self._spec)
+            if self._spec.alternatives
+            else None,
             speech=hearing.speech_features(requests, self._spec.speech),
         )
 
     def batch(self, features: Features, rows: Rows) -> tuple[Batch, list[Sentence]]:
         """Also gives the sentences that the network will encode, for `sentences.remember`."""
         tokens, items = features.words.places(rows), features.items.padded(rows)
-        dialogue, new = self.sentences([features.requests[row] for row in rows.tolist()])
+        dialogue, new = self.sentences(list(map(features.requests.__getitem__, rows.tolist())))
         heard, doubts = np.zeros((len(rows), 1), np.int32), np.zeros((len(rows), 1), np.float32)
         if features.doubts:
             places = features.doubts[0].places(rows, _MOST_HEARD)
             heard, doubts = features.doubts[0].values[places], features.doubts[1][places]
         batch = Batch(
-            features.words.values[tokens],
+            features.words.values.take(tokens),
             features.words.lengths[rows],
-            features.marks[tokens],
-            features.item_types[items],
+            features.marks.take(tokens),
+            features.item_types.take(items),
             features.item_names.padded(items, NAME_TOKENS),
             heard,
             doubts,
@@ -165,47 +170,29 @@ class Featurizer:
 
     def count_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
         """How many each text has, and how many of them are neither in the vocabulary nor numbers."""
-        words = self._words_of(texts)
+        words = self._read.words(texts)
         return words.marked(self._is_word), words.marked(self._is_unknown)
 
-    def _pack(self, piece: str) -> bytes:
-        """For each token, its id and then its hashes."""
-        packed, known = array("i"), self._word_ids.get
-        for token in tokenizer.tokens(piece):
-            packed.append(known(token) or known(shape(token)) or _unknown(token))
-            packed.extend(triage.hashes(token, self._nouns))
-        return packed.tobytes()
-
-    def _words_of(self, texts: Sequence[str]) -> Ragged:
-        return self._encode(texts)[0]
-
-    def _encode(self, texts: Sequence[str]) -> tuple[Ragged, triage.Tokens]:
-        packed = list(map(b"".join, map(map, repeat(self._pieces.__getitem__), map(str.split, texts))))
-        tokens = np.frombuffer(b"".join(packed), np.int32).reshape(-1, 1 + triage.COLUMNS)
-        lengths = np.fromiter(map(len, packed), np.int32, len(packed)) // (tokens.shape[1] * tokens.itemsize)
-        return Ragged.from_lengths(tokens[:, 0], lengths), triage.Tokens(tokens[:, 1:], lengths)
+    @cached_property
+    def _is_unknown(self) -> NDArray[np.bool_]:
+        return np.array(list(map(is_unknown_word, self._spec.words)))
 
     def _worth_searching(
-        self, said: triage.Tokens, names: triage.Tokens, items: list[Item], sizes: Ints
+        self, said: triage.Tokens, titles: triage.Tokens, shown: _Screens
     ) -> dict[int, list[tuple[int, str]]]:
         """The requests that may mention an item, and the titles to look for in each."""
-        if not self._marks_mentions or not items:
+        if not self._marks_mentions or len(shown.items) == 1:
             return {}
-        rows = np.repeat(np.arange(len(sizes)), sizes)
-        places = np.arange(len(items)) - (sizes.cumsum() - sizes)[rows]
-        has_focus = np.bincount(
-            rows[list(compress(range(len(items)), map(_FOCUSED, items)))], minlength=len(sizes)
-        )
-        is_worth = triage.with_positions(said, sizes == 1) & (sizes > 0) | (has_focus > 0)
-        found: dict[int, list[tuple[int, str]]] = {row: [] for row in np.flatnonzero(is_worth).tolist()}
-        for n in triage.suspects(said, names._replace(lengths=names.lengths[1:]), rows).tolist():
-            found.setdefault(rows.item(n), []).append((places.item(n), items[n].name))
-        if any(map(_ALIASES, items)):
-            owners, aliases = zip(
-                *((n, alias) for n, i in enumerate(items) for alias in i.aliases or ()), strict=True
-            )
-            for n in triage.suspects(said, self._encode(aliases)[1], rows[list(owners)]).tolist():
-                found.setdefault(rows.item(owners[n]), []).append((places.item(owners[n]), aliases[n]))
+        screen_of_item = np.arange(len(shown.places.lengths)).repeat(shown.places.lengths)
+        sizes, has_focus = shown.places.lengths[shown.of_request], np.zeros(len(shown.places.lengths), bool)
+        if any(map(_FOCUSED, shown.items)):
+            has_focus[screen_of_item[list(compress(count(), map(_FOCUSED, shown.items)))]] = True
+        is_worth = triage.with_positions(said, sizes == 1) & (sizes > 0) | has_focus[shown.of_request]
+        found: dict[int, list[tuple[int, str]]] = {row: [] for row in is_worth.nonzero()[0].tolist()}
+        rows, suspects = triage.suspects(said, shown.of_request, titles, screen_of_item[shown.item_of_title])
+        places = shown.item_of_title[suspects] - shown.places.starts[shown.of_request[rows]]
+        for row, place, title in zip(rows.tolist(), places.tolist(), suspects.tolist(), strict=True):
+            found.setdefault(row, []).append((place, shown.titles[title]))
         return found
 
 

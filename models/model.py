@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from models import format_1, hearing, tagging, tokenizer
+from models import format_1, hearing, tagging
 from models.arrays import Floats, Ints, Rows
 from models.backends import Backend, Scores
 from models.backends.choice import Device, open_backend
@@ -17,10 +17,8 @@ from models.bundle import STARTER, Bundle, Spec
 from models.dialogue.encodings import Sentence
 from models.features import Batch, Features, Featurizer
 from models.references import choice
-from models.references.mentions import Mention
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Request, Slot
 
-_NO_WORDS = Prediction(OUT_OF_SCOPE, 0.0, (), None)
 _DECIMALS = 4
 _USUAL_WIDTH = 32  # Tokens or items in a row. A batch of wider rows has fewer of them.
 _USUAL_ITEMS = 8
@@ -32,6 +30,8 @@ class Model:
         self.spec = spec
         self.backend = backend
         self._featurize = Featurizer(spec)
+        self._intents = (*spec.intents, OUT_OF_SCOPE)
+        self._is_about_items = np.array([*(intent in spec.targets.intents for intent in spec.intents), False])
         self._sees_mentions = spec.sees_mentions
         self._rejects_under = spec.threshold if OUT_OF_SCOPE in spec.intents else 0.0
 
@@ -84,60 +84,68 @@ class Model:
 
         for scores in self.backend.run(map(batch, groups)):
             sentences = unencoded.popleft()
-            if scores.encoded is not None:
+            if scores.encoded is not None and len(sentences) > 1:
                 self._featurize.sentences.remember(sentences, scores.encoded)
             yield scores
 
     def _read(self, requests: Sequence[Request]) -> list[Prediction]:
         """The likeliest intent of each text, however unsure."""
         features = self._featurize(requests)
+        scores = self._all_scores(features)
+        intents = list(map(self._intents.__getitem__, scores.intents.tolist()))
+        slots = self._slots(features, scores)
+        referents: list[Referent | None] = [None] * len(requests)
+        for row in self._is_about_items[scores.intents].nonzero()[0].tolist():
+            referents[row] = self._referent(features, row, intents[row], slots[row], scores.pointing)
+        return list(map(Prediction, intents, _rounded(scores.intent_confidences), slots, referents))
+
+    def _all_scores(self, features: Features) -> Scores:
+        """By request, and by value in `features.words`. A request with no words gets the intent -1."""
+        requests, tokens = len(features.requests), len(features.words.values)
+        intents, tags = np.full(requests, -1, np.int32), np.zeros(tokens, np.int32)
+        confidences = np.zeros(requests, np.float32)
+        tag_confidences, pointing = np.zeros((2, tokens), np.float32)
         groups = list(_alike(features, self._featurize.rows_with_words(features), self.backend.batch_rows))
-        predictions = [_NO_WORDS] * len(requests)
-        names, about_items = self.spec.intents, self.spec.targets.intents
         for rows, scores in zip(groups, self._scores(features, groups), strict=True):
-            indices = rows.tolist()
-            slots = self._slots([requests[i] for i in indices], scores, features.words.lengths[rows])
-            confidences = scores.intent_confidences.astype(float).round(_DECIMALS).tolist()
-            answers = zip(indices, scores.intents.tolist(), confidences, strict=True)
-            for row, (index, label, confidence) in enumerate(answers):
-                intent, found, referent = names[label], slots.get(row, ()), None
-                if intent in about_items:
-                    pointing = None if scores.pointing is None else scores.pointing[row]
-                    mentions = features.mentions.get(index, ())
-                    referent = self._referent(requests[index], intent, found, mentions, pointing)
-                predictions[index] = Prediction(intent, confidence, found, referent)
-        return predictions
+            places = features.words.places(rows)
+            intents[rows], confidences[rows] = scores.intents, scores.intent_confidences
+            tags[places], tag_confidences[places] = scores.tags, scores.tag_confidences
+            if scores.pointing is not None:
+                pointing[places] = scores.pointing
+        return Scores(
+            intents, confidences, tags[:-1], tag_confidences, pointing if self._sees_mentions else None
+        )
 
     def _referent(
-        self,
-        request: Request,
-        intent: str,
-        slots: Sequence[Slot],
-        mentions: Sequence[Mention],
-        pointing: Floats | None,
+        self, features: Features, row: int, intent: str, slots: Sequence[Slot], pointing: Floats | None
     ) -> Referent | None:
+        request, targets = features.requests[row], self.spec.targets
         if not (screen := request.screen):
             return None
-        targets = self.spec.targets
-        if self._sees_mentions and pointing is not None:
-            meant = choice.by_score(mentions, pointing)
-        else:
+        if pointing is None:
             meant = choice.by_rule(self._featurize.find(request.text, screen), request.text, slots, targets)
+        elif mentions := features.mentions.get(row):
+            meant = choice.by_score(mentions, pointing[features.words.starts[row] :])
+        else:
+            return None
         return (
             choice.referent(meant, screen, targets.intents[intent], self.spec.item_types) if meant else None
         )
 
-    def _slots(self, requests: Sequence[Request], scores: Scores, lengths: Ints) -> dict[int, list[Slot]]:
-        confidences = scores.tag_confidences.astype(float).round(_DECIMALS)
-        slots: dict[int, list[Slot]] = {}
-        for row, label, first, last, confidence in tagging.from_tags(scores.tags, confidences, lengths):
-            if row not in slots:
-                slots[row] = []
-                text = requests[row].text
-                spans = tokenizer.spans(text)
-            start, end = spans[first][0], spans[last][1]
-            slots[row].append(Slot(self.spec.slots[label], text[start:end], start, end, confidence))
+    def _slots(self, features: Features, scores: Scores) -> list[tuple[Slot, ...]]:
+        requests, labels = features.requests, self.spec.slots
+        slots: list[tuple[Slot, ...]] = [()] * len(requests)
+        found = tagging.from_tags(scores.tags, scores.tag_confidences, features.words.starts)
+        columns = found.rows, found.labels, features.spans[0, found.firsts], features.spans[1, found.lasts]
+        for row, label, start, end, confidence in zip(
+            *(column.tolist() for column in columns), _rounded(found.confidences), strict=True
+        ):
+            slots[row] += (Slot(labels[label], requests[row].text[start:end], start, end, confidence),)
         return slots
+
+
+def _rounded(confidences: Floats) -> list[float]:
+    return list(confidences.astype(float).round(_DECIMALS).tolist())
 
 
 def _alike(features: Features, rows: Rows, most: int) -> Iterator[Rows]:

@@ -6,13 +6,13 @@ The tags form a conditional random field whose only transition rule is that 2n +
 The network scores every tag but 0, whose score is 0, and a tagging's score is the sum of its tags' scores.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from models import tokenizer
-from models.arrays import Floats, Ints
+from models.arrays import Floats, Ints, Rows
 from models.examples import Example
 
 OUTSIDE = 0
@@ -66,28 +66,45 @@ def best_taggings(scores: Floats, lengths: Ints) -> Floats:
     return best
 
 
-def choose_tags(taggings: Floats) -> tuple[Ints, Floats]:
-    """From `best_taggings`: [rows, tokens] of tags, and their softmax probabilities where they are not 0."""
-    tokens, rows = np.nonzero(taggings.max(1) > taggings[:, OUTSIDE])
-    tagged = taggings[tokens, :, rows]
-    shape = taggings.shape[2], len(taggings)
+def choose_tags(scores: Floats, lengths: Ints) -> tuple[Ints, Floats]:
+    """[rows, tokens] of the best tags, and where they are not 0 their softmax over `best_taggings`."""
+    shape = scores.shape[2], len(scores)
     tags, confidences = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
-    tags[rows, tokens] = tagged.argmax(1)
-    confidences[rows, tokens] = 1 / np.exp((tagged - tagged.max(1, keepdims=True)).clip(-30)).sum(1)
+    # Where no tag scores over 0 nothing beats the empty tagging, and so it is in most rows.
+    is_possible = (scores.max(1, initial=0) > 0) & (np.arange(len(scores))[:, None] < lengths)
+    if len(some := is_possible.any(0).nonzero()[0]):
+        taggings = best_taggings(scores.take(some, 2), lengths[some])
+        highest = taggings.max(1)
+        tokens, rows = (highest > taggings[:, OUTSIDE]).nonzero()
+        tagged = taggings[tokens, :, rows] - highest[tokens, rows, None]
+        tags[some[rows], tokens] = tagged.argmax(1)
+        confidences[some[rows], tokens] = 1 / np.exp(np.maximum(tagged, -30)).sum(1)
     return tags, confidences
 
 
-def from_tags(
-    tags: Ints, confidences: NDArray[np.float64], lengths: Ints
-) -> Iterator[tuple[int, int, int, int, float]]:
-    """Each slot in a batch: its row, label, first and last token, and its least sure token's confidence."""
-    rows, columns = np.nonzero((tags != OUTSIDE) & (np.arange(tags.shape[1]) < lengths[:, None]))
-    if not len(rows):
-        return iter(())
-    labels, continues = np.divmod(tags[rows, columns] - 1, 2)
-    follows = (rows[1:] == rows[:-1]) & (columns[1:] == columns[:-1] + 1) & (labels[1:] == labels[:-1])
-    firsts = np.flatnonzero(np.append(True, ~follows | (continues[1:] == 0)))
-    lasts = np.append(firsts[1:], len(rows)) - 1
-    least = np.minimum.reduceat(confidences[rows, columns], firsts)
-    found = rows[firsts], labels[firsts], columns[firsts], columns[lasts], least
-    return zip(*(column.tolist() for column in found), strict=True)
+class Tagged(NamedTuple):
+    """Slots, as columns."""
+
+    rows: Rows
+    labels: Ints
+    firsts: Rows  # Tokens, both included.
+    lasts: Rows
+    confidences: Floats  # Of the least sure token.
+
+
+def from_tags(tags: Ints, confidences: Floats, starts: Ints) -> Tagged:
+    """From many rows' tokens, end to end, and where each row starts."""
+    (tokens,) = tags.nonzero()
+    rows = starts.searchsorted(tokens, "right") - 1
+    labels, continues = np.divmod(tags[tokens] - 1, 2)
+    is_edge = np.ones(len(tokens) + 1, bool)
+    is_edge[1:-1] = (
+        (continues[1:] == 0)
+        | (rows[1:] > rows[:-1])
+        | (tokens[1:] > tokens[:-1] + 1)
+        | (labels[1:] != labels[:-1])
+    )
+    (edges,) = is_edge.nonzero()
+    firsts, lasts = edges[:-1], edges[1:] - 1
+    least = np.minimum.reduceat(confidences[tokens], firsts)
+    return Tagged(rows[firsts], labels[firsts], tokens[firsts], tokens[lasts], least)

@@ -36,6 +36,8 @@ def tokens(text: str) -> list[str]:
 
 
 def normalise(token: str) -> str:
+    if token.isascii():
+        return token.lower()
     plain = _ACCENTS_AND_JOINERS.sub("", unicodedata.normalize("NFKD", token))
     return plain.casefold().replace("\u2019", "'")
 

@@ -28,7 +28,7 @@ class CpuBackend:
 
     def scores(self, batch: Batch) -> Scores:
         intents, tokens, encoded = Outputs(*self.outputs(batch))
-        tags = tagging.choose_tags(tagging.best_taggings(tokens[:, :-1], batch.lengths))
+        tags = tagging.choose_tags(tokens[:, :-1], batch.lengths)
         return Scores(intents.argmax(1).astype(np.int32), intents.max(1), *tags, tokens[:, -1].T, encoded)
 
     def outputs(self, batch: Batch) -> list[Any]:

@@ -24,7 +24,8 @@ ACT_GROUPS = 8  # A prompt's acts are grouped by slot.
 GROUP_IDS = 4  # The slot, and up to three types.
 NO_SLOT, UNKNOWN_ACT, FIRST_ACT = 1, 2, 3
 
-_SENTENCES_OF = attrgetter("text", "prompt")
+_SENTENCES_OF, _PROMPT, _EARLIER = attrgetter("text", "prompt"), attrgetter("prompt"), attrgetter("earlier")
+_NO_ACTS = np.zeros((1, 1, GROUP_IDS), np.int32)
 
 
 class Sentences(NamedTuple):
@@ -49,7 +50,7 @@ _NO_DIALOGUE = Sentences(
 class SentenceReader:
     def __init__(self, spec: Spec, words_of: Callable[[Sequence[str]], Ragged]) -> None:
         self._places, self._turns, self._words_of = spec.sentences, spec.turns, words_of
-        self._encodings = Encodings(spec.widths.sentence)
+        self._width, self._encodings = spec.widths.sentence, Encodings(spec.widths.sentence)
         self.remember = self._encodings.remember
         self._act_ids = {name: index for index, name in enumerate(spec.acts, start=FIRST_ACT)}
         self._grouped = functools.lru_cache(2048)(self._group)
@@ -58,6 +59,10 @@ class SentenceReader:
         """Also gives the new sentences, for `remember`."""
         if not self._places:
             return _NO_DIALOGUE, []
+        if not (any(map(_PROMPT, requests)) or any(map(_EARLIER, requests))):
+            nothing = np.zeros((len(requests), self._places), np.int32)
+            known = np.zeros((*nothing.shape, self._width), np.float16)
+            return Sentences(nothing[:, :1].copy(), _NO_DIALOGUE.said, _NO_ACTS, nothing, known), [None]
         sentences = list(chain.from_iterable(map(self._in_places, requests)))
         known, missing = self._encodings.recall(sentences)
         numbers: dict[Sentence, int] = {None: PAD}

@@ -45,7 +45,8 @@ class Finder:
                     found.append(mention)
             if titles and (named := _named(titles, roles, words)):
                 found = _without_overlaps(found + named, words)
-            self._refine(found, roles, words, screen)
+            if found:
+                self._refine(found, roles, words, screen)
         if (
             not found
             and 0 < len(roles) < SEARCHED_TOKENS
@@ -77,10 +78,14 @@ class Finder:
 
 def _named(titles: Titles, roles: str, words: list[str]) -> list[Mention]:
     """For each run of tokens, the items whose names it fits best."""
-    spelled, heard = names.Joined(words), names.Joined(list(map(names.sounds.__getitem__, words)), merge=True)
+    sounds = list(map(names.sounds.__getitem__, words))
+    texts = "".join(words), names.merged(sounds)
+    if not (titles := [title for title in titles[:SEARCHED_TITLES] if names.may_match(title[1], *texts)]):
+        return []
+    spelled, heard = names.Joined(words), names.Joined(sounds, merge=True)
     after_the = [False, *(role == positions.THE for role in roles)]
     best: dict[names.Span, tuple[tuple[int, int], Kind, set[int]]] = {}
-    for index, name in titles[:SEARCHED_TITLES]:
+    for index, name in titles:
         for span, kind, letters in names.matches(name, spelled, heard, after_the):
             # Whole names tie, as do parts of which as much was said.
             fit = (-kind, 0) if kind < Kind.MOST_OF_NAME else (-Kind.MOST_OF_NAME, letters)

@@ -8,8 +8,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from models.arrays import Ints, Ragged
 from models.bundle import Spec
 from models.references.mentions import Kind, Mention
 from models.schema import Item
@@ -26,14 +26,24 @@ def count(spec: Spec) -> int:
     return math.prod(shape(spec))
 
 
-def write(
-    mentions: Sequence[Mention], screen: Sequence[Item], type_ids: Mapping[str, int], marks: NDArray[np.int32]
-) -> None:
-    """Sets the marks of one request's tokens."""
-    for first, last, kind, items in mentions:
-        types = {screen[index].type for index in items}
-        type_id = type_ids.get(types.pop(), 0) if len(types) == 1 else 0
-        how_many = 0 if len(items) == 1 else 2 if items else 1
-        marks[first] = mark = (type_id * COUNTS + how_many) * PLACES + 2 * kind - 1
-        if last > first:
-            marks[first + 1 : last + 1] = mark + 1
+def of_tokens(
+    mentions: Mapping[int, Sequence[Mention]],
+    screens: Sequence[Sequence[Item]],
+    type_ids: Mapping[str, int],
+    words: Ragged,
+) -> Ints:
+    """One for each of `words.values`. `mentions` and `screens` are by request."""
+    marks = np.zeros(len(words.values), np.int32)
+    cells, starts = marks.data, words.starts.data  # These are quicker than numpy for one at a time.
+    for row, found in mentions.items():
+        screen, start = screens[row], starts[row]
+        for first, last, kind, items in found:
+            if len(items) == 1:
+                type_id, how_many = type_ids.get(screen[items[0]].type, 0), 0
+            else:
+                types = {screen[index].type for index in items}
+                type_id, how_many = type_ids.get(types.pop(), 0) if len(types) == 1 else 0, 2 if items else 1
+            cells[start + first] = mark = (type_id * COUNTS + how_many) * PLACES + 2 * kind - 1
+            for token in range(first + 1, last + 1):
+                cells[start + token] = mark + 1
+    return marks

@@ -4,7 +4,7 @@ Names are compared with their spaces taken out, so "spider man" is "Spiderman", 
 end with one of the request's tokens.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class Joined:
     """Tokens end to end, and where each begins and ends."""
 
     def __init__(self, tokens: Sequence[str], merge: bool = False) -> None:
-        """`merge` writes a letter once where it ends one token and begins the next."""
+        """`merge` joins them as `merged` does."""
         self.tokens = tokens
         self.starts: dict[int, int] = {}
         self.ends: dict[int, int] = {}
@@ -71,20 +71,36 @@ class _Name(NamedTuple):
     begins_with_the: bool
 
 
-def _study(name: str) -> _Name:
-    readings = list(chain.from_iterable(map(_readings.__getitem__, name.split())))
+class _Piece(NamedTuple):
+    """Of a name, between spaces."""
+
+    readings: list[list[str]]  # For each token.
+    words: list[str]  # The likeliest readings that are not silent.
+    parts: tuple[str, ...]  # Each way to say one word.
+    sound: str
+    part_sounds: tuple[str, ...]
+
+
+def _study_piece(piece: str) -> _Piece:
+    readings = list(map(spelling.readings, tokenizer.tokens(piece)))
     words = [word for word, *_ in readings if word]
-    wholes = spelling.combinations(readings)
+    plurals = [word[:-1] if word.endswith("s") else word + "s" for word in words if len(word) > 2]
+    heard = [sounds[word] for word in words]
+    parts = tuple({*chain.from_iterable(readings), *plurals} - {""})
+    return _Piece(readings, words, parts, merged(heard), tuple(s for s in heard if len(s) >= _TELLING_SOUND))
+
+
+def _study(name: str) -> _Name:
+    pieces = list(map(_pieces.__getitem__, name.split()))
+    words = [word for piece in pieces for word in piece.words]
+    wholes = spelling.combinations([reading for piece in pieces for reading in piece.readings])
     if words[:1] in (["a"], ["an"]):
         wholes.append("".join(words[1:]))
-    parts = {*chain.from_iterable(readings), *map("".join, pairwise(words))}
-    parts |= {word[:-1] if word.endswith("s") else word + "s" for word in words if len(word) > 2}
-    heard = [sounds[word] for word in words]
     return _Name(
         wholes=list(filter(None, wholes)),
-        sound=Joined(heard, merge=True).text,
-        parts=parts - {""},
-        part_sounds={sound for sound in heard if len(sound) >= _TELLING_SOUND},
+        sound=merged([piece.sound for piece in pieces]),
+        parts={part for piece in pieces for part in piece.parts}.union(map("".join, pairwise(words))),
+        part_sounds={sound for piece in pieces for sound in piece.part_sounds},
         before_number={
             word
             for word, after in pairwise(w for w in words if w not in _DIVISIONS)
@@ -94,9 +110,43 @@ def _study(name: str) -> _Name:
     )
 
 
-_readings = Memo(lambda piece: list(map(spelling.readings, tokenizer.tokens(piece))), 50_000, 32)
+_pieces = Memo(_study_piece, 20_000, 32)
 sounds = Memo(spelling.sound, 50_000, 32)
 _names = Memo(_study, 2_000, NAME_LENGTH)
+
+
+def merged(heard: Iterable[str]) -> str:
+    """End to end, with a sound written once where it ends one and begins the next."""
+    text = ""
+    for sound in heard:
+        text += sound[1:] if text[-1:] == sound[:1] else sound
+    return text
+
+
+def may_match(name: str, spelled: str, heard: str) -> bool:
+    """False only where `matches` would find nothing, as it does for most names that triage lets through."""
+    sound = []
+    for piece in map(_pieces.__getitem__, name[:NAME_LENGTH].split()):
+        for part in piece.parts:
+            if part in spelled:
+                return True
+        for part in piece.part_sounds:
+            if part in heard:
+                return True
+        sound.append(piece.sound)
+    return _may_be_alike(merged(sound), heard)
+
+
+def _slips(sound: str) -> int:
+    return min(len(sound) // _SOUNDS_A_SLIP, _MOST_SLIPS)
+
+
+def _may_be_alike(sound: str, heard: str) -> bool:
+    """Cut into one more stretch than it may have slips, a sound keeps one of them whole."""
+    size, stretches = len(sound), _slips(sound) + 1
+    return size >= 3 and any(
+        sound[n * size // stretches : (n + 1) * size // stretches] in heard for n in range(stretches)
+    )
 
 
 def matches(name: str, spelled: Joined, heard: Joined, after_the: Sequence[bool]) -> list[Match]:
@@ -118,9 +168,9 @@ def matches(name: str, spelled: Joined, heard: Joined, after_the: Sequence[bool]
 
 def _alike(sound: str, words: Sequence[str], heard: Joined) -> list[Span]:
     """The one run of tokens that sounds most like the name, if any is close."""
-    if len(sound) < 3:
+    if not _may_be_alike(sound, heard.text):
         return []
-    slips = min(len(sound) // _SOUNDS_A_SLIP, _MOST_SLIPS)
+    slips = _slips(sound)
     close = sorted(
         (distance, first, heard.ends[end])
         for start, first in heard.starts.items()

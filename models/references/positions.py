@@ -48,14 +48,15 @@ COUNTING_ROLES, POINTING_ROLES = frozenset("c1thoplgqmxvnrk"), frozenset("di")
 _ORDINAL, _CARDINAL = "(?:t_?|[c1]h_?)?o", "(?:[c1]h(?:_?t?[c1])?|t_?[c1]|[c1]t[c1]?|[c1th])(?:_?y)?"
 _PHRASE = re.compile(
     rf"""
-    (?: (?P<back>{_ORDINAL}|x)(?P<back_noun>[1rk])?_?[f2]_?e?l | (?P<short>o)_?l | (?P<before>1)be?l
+    (?![._][^1])  # Only to save time: no phrase begins so.
+    (?: (?: (?P<back>{_ORDINAL}|x)(?P<back_noun>[1rk])?_?[f2]_?e?l | (?P<short>o)_?l | (?P<before>1)be?l
       | (?P<count>{_CARDINAL})fe?l | lu(?P<but>{_CARDINAL})
       | (?P<rank>{_ORDINAL}|[plqmxv]|(?<=1)[ab](?=_*$))
     )(?P<tail>_?(?P<noun>[1rk.]))?(?:fe?p)?
     | (?P<counted>k)?(?:r?n_?|r)(?P<number>{_CARDINAL}|[2z])
     | (?P<numbered>k)(?P<index>{_CARDINAL})(?<!1)
     | (?P<bare>{_CARDINAL})(?<!^1)(?<![^t_h]1) | ^[^d]?(?P<one>1)_*$
-    | d(?P<pointed>[1rk])? | i | e(?P<the>k)
+    | d(?P<pointed>[1rk])? | i | e(?P<the>k) )
     """,
     re.VERBOSE,
 )
@@ -158,5 +159,5 @@ def ranked(word: str, role: str, among: Sequence[int], screen: Sequence[Item]) -
 
 def step(roles_before: str) -> int:
     """1 if these roles end in "the one after", -1 for "the one before", else 0."""
-    relative = _RELATIVE.search(roles_before)
+    relative = roles_before.endswith(("a", "b", "ae", "be")) and _RELATIVE.search(roles_before)
     return 0 if not relative else 1 if relative["way"] == "a" else -1

@@ -1,7 +1,7 @@
 """Which requests of a batch are worth searching for mentions, and for which names.
 
 Most requests share nothing with their screen, and searching each name in Python would cost more than the
-network. So every token carries a few hashes, and one sort finds the names that share any with their request.
+network. So every token carries a few hashes, and arrays find the names that share any with their request.
 Some hashes are sums over letters, so that two neighbours add up to the word that they would make together.
 """
 
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from models.memo import Memo
 from models.references import names, positions, spelling
 
 Ints = NDArray[np.int32]
@@ -22,18 +23,20 @@ _SAID, _TELLING, _COUNTS, _POINTS, _ONE_LETTER = 1, 2, 4, 8, 16
 _END = 5  # How many sounds at each end of a word are hashed. A slip spoils only one end.
 _FEWEST_SOUNDS, _FEWEST_CONSONANTS = 3, 4  # Fewer are shared by too many words.
 _COUNT_BITS, _KEY_BITS = 5, 28
+_SCREEN_STEP, _SPREADS = 0x1E3779B1, np.array([0x9E3779B1, 0x85EBCA6B], np.uint32)
+_MOST_TABLE_BITS = 24
 
 
 class Tokens(NamedTuple):
     """Texts' tokens, end to end."""
 
-    hashes: Ints  # [tokens, COLUMNS]
+    hashes: Ints  # [COLUMNS, tokens]
     lengths: Ints  # [texts]
 
 
 def hashes(token: str, nouns: positions.Nouns) -> list[int]:
     word = spelling.spell(token)
-    sound, role = spelling.sound(word), positions.role(token, word, nouns)
+    sound, role = names.sounds[word], positions.role(token, word, nouns)
     flags = _SAID * bool(word) + _TELLING * bool(word and word not in names.FUNCTION_WORDS)
     flags += _COUNTS * (role in positions.COUNTING_ROLES) + _POINTS * (role in positions.POINTING_ROLES)
     flags += _ONE_LETTER * (len(word) == 1)
@@ -41,75 +44,101 @@ def hashes(token: str, nouns: positions.Nouns) -> list[int]:
     return [
         flags,
         # An s counts for nothing, so that a plural is its singular.
-        sum(_hash(letter) for letter in word if letter != "s") % 2**_KEY_BITS,
-        _counted(consonants[:15], "!"),
-        _counted(sound[:15], "?"),
+        sum(map(_LETTERS.__getitem__, word.replace("s", ""))) % 2**_KEY_BITS,
+        sum(map(_CONSONANTS.__getitem__, consonants[:15])) % 2**_KEY_BITS,
+        sum(map(_SOUNDS.__getitem__, sound[:15])) % 2**_KEY_BITS,
         *(_hash(end) if len(sound) >= _END else 0 for end in (sound[:_END] + ">", "<" + sound[-_END:])),
     ]
-
-
-def _counted(letters: str, salt: str) -> int:
-    """A sum over the letters, whose low bits count them."""
-    return int(sum(_hash(letter + salt) << _COUNT_BITS | 1 for letter in letters) % 2**_KEY_BITS)
 
 
 def _hash(letters: str) -> int:
     return (zlib.crc32(letters.encode(errors="replace")) ** 2 >> 16) % (1 << _KEY_BITS)
 
 
+def _counting(salt: str) -> Memo[int]:
+    """Letters' hashes, such that the low bits of a sum count them."""
+    return Memo(lambda letter: _hash(letter + salt) << _COUNT_BITS | 1, 10_000, 1)
+
+
+_LETTERS, _CONSONANTS, _SOUNDS = Memo(_hash, 10_000, 1), _counting("!"), _counting("?")
+
+
 def with_positions(requests: Tokens, can_point: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Whether each request has a word of a position, or a pronoun where `can_point` says one would do."""
-    rows = np.repeat(np.arange(len(requests.lengths)), requests.lengths)
-    found = np.zeros_like(can_point)
-    found[rows[requests.hashes[:, _FLAGS] & (_COUNTS + _POINTS * can_point)[rows] > 0]] = True
+    rows = np.arange(len(requests.lengths)).repeat(requests.lengths)
+    found = np.zeros(len(can_point), bool)
+    found[rows[requests.hashes[_FLAGS] & (_COUNTS + _POINTS * can_point)[rows] > 0]] = True
     return found
 
 
-def suspects(requests: Tokens, titles: Tokens, row_of_title: Wide) -> Wide:
-    """The titles that share a hash with their request, in order. `row_of_title` never falls."""
-    rows, keys = _keys(requests, is_title=False)
-    title_ids, title_keys = _keys(titles, is_title=True)
-    title_rows = row_of_title[title_ids]
-    firsts = row_of_title.searchsorted(np.arange(len(requests.lengths)))
-    owner_bits = int(np.bincount(row_of_title).max()).bit_length()
-    # Sorted, a request's key comes just before its titles' that equal it. Owner 0 is the request.
-    entries = np.concatenate(
-        [
-            (rows << _KEY_BITS | keys) << owner_bits,
-            (title_rows << _KEY_BITS | title_keys) << owner_bits | title_ids - firsts[title_rows] + 1,
+class _Keys(NamedTuple):
+    values: Ints  # [kinds, tokens]; 0 where a token has none of that kind.
+    texts: Wide  # [tokens]
+    screens: Ints
+    mixed: Ints  # The values in one row, each mixed with its screen.
+
+    def whole(self, places: Wide) -> tuple[Wide, Wide]:
+        """These keys, each joined to its screen; and their texts."""
+        tokens = places % max(1, len(self.texts))
+        return self.screens[tokens].astype(np.int64) << _KEY_BITS | self.values.take(places), self.texts[
+            tokens
         ]
+
+
+def suspects(
+    requests: Tokens, screen_of_request: Ints, titles: Tokens, screen_of_title: Wide
+) -> tuple[Wide, Wide]:
+    """Each request and title on its screen that share a key, in order."""
+    asked, shown = _keys(requests, screen_of_request, False), _keys(titles, screen_of_title, True)
+    # Two tables of flags rule out nearly all keys, which leaves few to compare.
+    (in_titles,) = (_may_be_among(shown.mixed, asked.mixed, 0) & (shown.values.ravel() > 0)).nonzero()
+    (in_requests,) = _may_be_among(asked.mixed, shown.mixed[in_titles], 1).nonzero()
+    (keys, rows), (title_keys, title_ids) = asked.whole(in_requests), shown.whole(in_titles)
+
+    order = title_keys.argsort()
+    firsts, ends = (title_keys[order].searchsorted(keys, side) for side in ("left", "right"))
+    # A request that repeats a word would otherwise meet each title again and again.
+    _, once = np.unique(
+        rows * (len(order) + 1) + np.where(ends > firsts, firsts, len(order)), return_index=True
     )
-    entries.sort()
-    shared, owners = entries >> owner_bits, entries & 2**owner_bits - 1
-    hits = np.flatnonzero((np.maximum.accumulate(np.where(owners, -1, shared)) == shared) & (owners > 0))
-    return np.unique(firsts[shared[hits] >> _KEY_BITS] + owners[hits] - 1)
+    rows, firsts, counts = rows[once], firsts[once], (ends - firsts)[once]
+    met = title_ids[order[np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)]]
+    return np.divmod(np.unique(rows.repeat(counts) * len(titles.lengths) + met), len(titles.lengths))
 
 
-def _keys(texts: Tokens, is_title: bool) -> tuple[Wide, Wide]:
-    """Each key, and the text that has it."""
-    said = np.flatnonzero(texts.hashes[:, _FLAGS] & _SAID)
-    text = np.repeat(np.arange(len(texts.lengths)), texts.lengths)[said]
-    flags, letters, consonants, sounds, *ends = np.pad(texts.hashes[said].T, ((0, 0), (0, 2)))
-    joins = np.append(text[1:] == text[:-1], [False, False])[: len(text) + 1]  # With the next token.
-    two, two_consonants, two_sounds = ((h[:-2] + h[1:-1]) * joins[:-1] for h in (letters, consonants, sounds))
-    counted = [
-        (sounds[:-2], _FEWEST_SOUNDS),
-        (two_sounds, _FEWEST_SOUNDS + 1),
-        (consonants[:-2], _FEWEST_CONSONANTS),
-        (two_consonants, _FEWEST_CONSONANTS),
-    ]
-    telling_enough = [sums * (sums & 2**_COUNT_BITS - 1 >= fewest) for sums, fewest in counted]
-    keys = np.stack([letters[:-2], two, *telling_enough, *(end[:-2] for end in ends)])
+def _may_be_among(keys: Ints, others: Ints, way: int) -> NDArray[np.bool_]:
+    """Never wrongly false. Each `way` makes other mistakes."""
+    bits = min(_MOST_TABLE_BITS, 2 + max(len(keys), len(others)).bit_length())
+    table, spread = np.zeros(1 << bits, bool), _SPREADS[way]
+    table[(others.view(np.uint32) * spread >> 32 - bits).astype(np.intp)] = True
+    return np.asarray(table.take(keys.view(np.uint32) * spread >> 32 - bits))
+
+
+_FEWEST = np.array([[_FEWEST_CONSONANTS], [_FEWEST_SOUNDS], [_FEWEST_CONSONANTS], [_FEWEST_SOUNDS + 1]], "i4")
+
+
+def _keys(texts: Tokens, screens: Ints | Wide, is_title: bool) -> _Keys:
+    (said,) = (texts.hashes[_FLAGS] & _SAID).astype(bool).nonzero()
+    text, hashes = np.arange(len(texts.lengths)).repeat(texts.lengths)[said], texts.hashes.take(said, 1)
+    flags, letters = hashes[:2]
+    joins = text[1:] == text[:-1]  # With the next token.
+    pairs = (hashes[1:4, :-1] + hashes[1:4, 1:]) * joins
+    # The ends and the letters; consonants and sounds; the same three for a pair; and a triple's letters.
+    keys = np.zeros((8 if is_title else 9, len(said)), np.int32)
+    keys[:2], keys[2], keys[3:5] = hashes[4:], letters, hashes[2:4]
+    keys[5:7, :-1], keys[7, :-1] = pairs[1:], pairs[0]
+    keys[3:7] *= keys[3:7] & 2**_COUNT_BITS - 1 >= _FEWEST
     if is_title:  # Function words count only in a title of nothing else, such as "It".
-        telling = flags & _TELLING > 0
-        has_telling = np.bincount(text, telling[:-2], len(texts.lengths)) > 0
-        keys *= telling[:-2] | ~has_telling[text]
+        telling, has_telling = flags & _TELLING > 0, np.zeros(len(texts.lengths), bool)
+        has_telling[text[telling]] = True
+        keys *= telling | ~has_telling[text]
     else:
-        keys = np.vstack([keys, (two + letters[2:]) * (joins[:-1] & joins[1:])])
+        keys[8, :-2] = (pairs[0, :-1] + letters[2:]) * (joins[:-1] & joins[1:])
     # A run of single letters, as in S.W.A.T., adds up to one word.
     is_letter = flags & _ONE_LETTER > 0
-    if len(spelled := np.flatnonzero(is_letter[:-2] & is_letter[1:-1] & joins[:-1])):
-        firsts = np.flatnonzero(np.diff(spelled, prepend=-2) > 1)
-        keys[1, spelled[firsts]] = letters[spelled[firsts]] + np.add.reduceat(letters[spelled + 1], firsts)
-    kinds, tokens = np.nonzero(keys)
-    return text[tokens], keys[kinds, tokens].astype(np.int64) % 2**_KEY_BITS
+    if len(spelled := (is_letter[:-1] & is_letter[1:] & joins).nonzero()[0]):
+        (firsts,) = (np.diff(spelled, prepend=-2) > 1).nonzero()
+        keys[7, spelled[firsts]] = letters[spelled[firsts]] + np.add.reduceat(letters[spelled + 1], firsts)
+    keys &= 2**_KEY_BITS - 1
+    own = screens.astype(np.int32)[text]
+    return _Keys(keys, text, own, (keys + own * _SCREEN_STEP).ravel())

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from models import tokenizer
 from models.arrays import PAD, Floats
 from models.examples import Example
-from models.features import RESERVED_WORDS, UNKNOWN_WORD, shape
+from models.lexicon import RESERVED_WORDS, UNKNOWN_WORD, shape
 from models.network import WordTable
 
 Vectors = dict[str, Floats]  # Pretrained, by token, commonest first.

@@ -77,7 +77,7 @@ def test_the_kernel_decodes_as_the_cpu_does(labels):
     tokens = rng.normal(-3, 2, (7, 2 * labels + 1, 19)).astype("f4")
     inputs = (torch.tensor(part, device=DEVICE) for part in (rng.random((19, 5), "f4"), tokens, lengths))
     *_, tags, confidences, pointing = (part.cpu().numpy() for part in kernels.read_scores(*inputs))
-    wanted, wanted_confidences = tagging.choose_tags(tagging.best_taggings(tokens[:, :-1], lengths))
+    wanted, wanted_confidences = tagging.choose_tags(tokens[:, :-1], lengths)
     assert wanted.any() == bool(labels)
     np.testing.assert_array_equal(tags, wanted)
     np.testing.assert_allclose(confidences[wanted > 0], wanted_confidences[wanted > 0], atol=1e-4)

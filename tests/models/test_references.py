@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from models import tokenizer
 from models.bundle import Spec, Targets, Widths
 from models.examples import Query
-from models.features import RESERVED_WORDS, Featurizer
+from models.features import Featurizer
+from models.lexicon import RESERVED_WORDS
 from models.references import choice, numbers
 from models.references.mentions import Kind
 from models.schema import Item, Slot

@@ -30,7 +30,7 @@ def test_decoding_finds_the_best_tagging(row):
     for token, tag in {pair for tags in scored for pair in enumerate(tags)}:
         wanted = max(score for tags, score in scored.items() if tags[token] == tag)
         assert best[token, tag, row] == pytest.approx(wanted, abs=1e-4)
-    chosen, _ = tagging.choose_tags(best)
+    chosen, _ = tagging.choose_tags(SCORES.transpose(1, 2, 0), LENGTHS)
     assert tuple(chosen[row]) == (*max(scored, key=scored.get), *[0] * (4 - LENGTHS[row]))
 
 

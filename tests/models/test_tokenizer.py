@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from models import tokenizer
 from models.bundle import Spec, Widths
 from models.examples import Query
-from models.features import RESERVED_WORDS, Featurizer
+from models.features import Featurizer
+from models.lexicon import RESERVED_WORDS
 
 AWKWARD = "aZß İ'’s1.\u0301\u200d\u00a0\u00ad\u001c\u200b\u3000\t🎬👩🏽🇫🇷東कि"
 texts = st.text(AWKWARD) | st.text()

@@ -11,7 +11,7 @@ from models.backends.cuda import load_network
 from models.bundle import Spec, Widths
 from models.evaluation import evaluate
 from models.examples import Example, LabelledSpan
-from models.features import RESERVED_WORDS
+from models.lexicon import RESERVED_WORDS
 from models.model import Model
 from models.references.finder import Finder
 from models.schema import Item, Prediction
