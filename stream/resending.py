@@ -4,13 +4,13 @@ Each cause has a consumer group, whose offsets say which of its letters have bee
 """
 
 import asyncio
-import dataclasses
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from msgspec.structs import replace
 
 from models.errors import UserError
 from stream.core.events import CAUSES
@@ -18,7 +18,8 @@ from stream.settings import Settings
 from stream.worker.aiokafka_support import stop_consumer
 from stream.worker.dead_letters import Received
 from stream.worker.logs import Chunk, Offsets, read_spans
-from stream.worker.outbox import Message, Outbox, Place
+from stream.worker.outbox import Outbox, Place
+from stream.worker.records import Message, Record
 from stream.worker.topics import Topics, partitions_of
 
 _PATIENCE = 15.0
@@ -55,7 +56,7 @@ class DeadLetters:
 
         sent = 0
 
-        def too_large(topic: str, record: ConsumerRecord) -> Sequence[ConsumerRecord]:
+        def too_large(topic: str, record: Record) -> Sequence[Record]:
             nonlocal sent
             sent -= 1
             skip(f"{topic}[{record.partition}] offset {record.offset} is now too large for its topic")
@@ -64,7 +65,7 @@ class DeadLetters:
         outbox = Outbox(self._settings, _pack, too_large, compression="zstd")
         try:
             async for letters, reached in self._chunks(causes, again):
-                parcels: dict[Place, list[ConsumerRecord]] = defaultdict(list)
+                parcels: dict[Place, list[Record]] = defaultdict(list)
                 for letter, _ in letters:
                     if record := await self._original(letter, skip):
                         parcels[record.topic, record.partition].append(record)
@@ -99,10 +100,10 @@ class DeadLetters:
                     letters.append(Letter(received, is_resent))
             yield letters, {partition: next_offset}
 
-    async def _original(self, letter: Received, skip: Callable[[str], None]) -> ConsumerRecord | None:
+    async def _original(self, letter: Received, skip: Callable[[str], None]) -> Record | None:
         record = letter.original
         if letter.is_whole:  # Older letters do not have their record's time. Theirs is the nearest.
-            return dataclasses.replace(record, timestamp=record.timestamp or letter.refused_at)
+            return replace(record, timestamp=record.timestamp or letter.refused_at)
         partition = TopicPartition(record.topic, record.partition)
         async with self._group(letter.cause, [partition]) as group:
             end = (await group.end_offsets([partition]))[partition]
@@ -129,7 +130,7 @@ class DeadLetters:
             await stop_consumer(consumer)
 
 
-def _pack(records: Iterable[ConsumerRecord], now: int) -> Iterator[Message]:
+def _pack(records: Iterable[Record], now: int) -> Iterator[Message]:
     """With its own time, which stands for a missing timestamp and makes the answer late."""
     for record in records:
         yield (

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from aiokafka import ConsumerRecord
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +16,7 @@ from stream.core.routing import parse_routes
 from stream.settings import Settings
 from stream.worker import board
 from stream.worker.dead_letters import DeadLetter, Received
+from stream.worker.records import Record
 from tests.models.test_dialogue_readers import SGD, SIM
 from tests.models.test_readers import BIO, CSV, JSONL, RASA_JSON, RASA_YAML
 from tests.support.events import T0, prompt, screen, utterance
@@ -129,7 +129,7 @@ def test_addresses(broker, redis_url):
 
 
 def record(headers, value=b"v", offset=7):
-    return ConsumerRecord("topic", 3, offset, T0, 0, b"k", value, None, 1, 1, headers)
+    return Record("topic", 3, offset, T0, b"k", value, headers)
 
 
 @given(st.data(), st.binary(), st.lists(st.tuples(st.text("abc."), st.none() | st.binary()), max_size=3))

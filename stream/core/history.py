@@ -17,7 +17,8 @@ Kind = Literal["screens", "prompts", "turns"]
 FOREVER = 1 << 62
 
 _HEAD = struct.Struct(">QQ")
-_ORIGIN = bytes(_HEAD.size)
+_HEAD_BYTES = _HEAD.size
+_ORIGIN = bytes(_HEAD_BYTES)
 _OFFSET_BITS = 48
 _SLACK = 8  # Entries that a local copy gains before it is cut back.
 _ENTRY_OVERHEAD = 48  # Bytes of memory beside the contents.
@@ -35,12 +36,12 @@ def source(entry: bytes) -> tuple[int, int]:
 
 
 def contents(entry: bytes) -> bytes:
-    return entry[_HEAD.size :]
+    return entry[_HEAD_BYTES:]
 
 
 def is_event(entry: bytes) -> bool:
     """False for an origin, and for a record that could not be read."""
-    return len(entry) > _HEAD.size and not entry.startswith(_ORIGIN)
+    return len(entry) > _HEAD_BYTES and entry[:_HEAD_BYTES] != _ORIGIN
 
 
 def origin(unknown_before: int) -> bytes:
@@ -84,9 +85,9 @@ class History:
 
     def place(self, timestamp: int) -> int | None:
         """How many entries are at or before this time; None if it is outside the stretch."""
-        return (
-            bisect_left(self.entries, bound_after(timestamp)) if self.start <= timestamp < self.end else None
-        )
+        if not self.start <= timestamp < self.end:
+            return None
+        return bisect_left(self.entries, bound_after(timestamp))
 
     def latest(self, place: int, timestamp: int) -> bytes | Literal["none", "degraded"]:
         """The event as of a time, given its place, or why there is none."""

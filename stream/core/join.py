@@ -11,7 +11,7 @@ from typing import Literal, Protocol, TypeVar, get_args
 from msgspec import Struct
 
 from models.schema import Act, Alternative, Item, Prompt, Speech, Turn
-from stream.core.events import ScreenEvent, Utterance, prompt_events, screen_events
+from stream.core.events import Utterance, prompt_events, screen_events
 from stream.core.history import FOREVER, History, contents, entry_time, is_event
 from stream.core.holes import Holes
 
@@ -29,6 +29,10 @@ class Context(Struct, frozen=True, gc=False, omit_defaults=True):
     prompt_timestamp: int | None = None
     earlier_turns: int = 0
     dialogue: Literal["degraded"] | None = None  # A prompt or a turn may be missing.
+
+
+_NO_SCREEN, _STALE = Context("none", None), Context("stale", None)
+_Shown = tuple[int, Context, Sequence[Item]]  # A screen, and since when.
 
 
 class Joined(Struct, frozen=True, gc=False):
@@ -67,44 +71,49 @@ class ScreenLookup:
 
     def __init__(self, max_age_ms: int, holes: Holes | None = None) -> None:
         self._max_age_ms, self._holes = max_age_ms, holes
-        self._decoded: dict[bytes, ScreenEvent] = {}
+        self._decoded: dict[bytes, _Shown] = {}
 
     def find(self, utterance: Utterance, history: History, widest: bool) -> Joined | None:
         if (place := history.place(utterance.timestamp)) is None:
             return None
         if utterance.screen_id is None:
             shown = history.latest(place, utterance.timestamp)
-            if shown == "degraded" or (self._holes and self._holes.may_hide(utterance, history, place)):
+            if self._holes and self._holes.may_hide(utterance, history, place):
                 return self.in_doubt(utterance)
-            if shown == "none":
-                return Joined(utterance, utterance.text, Context("none", None), shown_at=-1)
-            return self._with(utterance, shown)
+            if isinstance(shown, bytes):
+                return self._with(utterance, shown)
+            return (
+                Joined(utterance, utterance.text, _NO_SCREEN, (), -1)
+                if shown == "none"
+                else self.in_doubt(utterance)
+            )
         # A name may be used again: take its last showing before speech, or else its first after.
         nearby = history.entries[max(0, place - NAMED_REACH) : place][::-1]
         if widest:
             nearby += history.entries[place : place + NAMED_REACH]
         for candidate in nearby:
-            if is_event(candidate) and self._screen(candidate).screen_id == utterance.screen_id:
+            if is_event(candidate) and self._screen_id(candidate) == utterance.screen_id:
                 return self._with(utterance, candidate)
         return self.in_doubt(utterance) if widest else None
 
     def in_doubt(self, utterance: Utterance) -> Joined:
         return Joined(utterance, utterance.text, Context("degraded", None))
 
-    def _with(self, utterance: Utterance, shown: bytes) -> Joined:
-        time = entry_time(shown)
+    def _with(self, utterance: Utterance, entry: bytes) -> Joined:
+        time, context, items = self._decoded.get(entry) or self._decode(entry)
         shown_at = FOREVER if utterance.screen_id else time
         if utterance.timestamp - time > self._max_age_ms:
-            return Joined(utterance, utterance.text, Context("stale", None), shown_at=shown_at)
-        screen = self._screen(shown)
-        context = Context("joined" if screen.items else "blank", screen.screen_id)
-        return Joined(utterance, utterance.text, context, screen.items, shown_at)
+            context, items = _STALE, ()
+        return Joined(utterance, utterance.text, context, items, shown_at)
 
-    def _screen(self, shown: bytes) -> ScreenEvent:
-        screen = self._decoded.get(shown)
-        if screen is None:
-            screen = self._decoded[shown] = screen_events.decode(contents(shown))
-        return screen
+    def _screen_id(self, entry: bytes) -> str | None:
+        return (self._decoded.get(entry) or self._decode(entry))[1].screen_id
+
+    def _decode(self, entry: bytes) -> _Shown:
+        screen = screen_events.decode(contents(entry))
+        context = Context("joined" if screen.items else "blank", screen.screen_id)
+        self._decoded[entry] = shown = entry_time(entry), context, screen.items
+        return shown
 
 
 class Asked(Struct, frozen=True, gc=False):

@@ -37,7 +37,7 @@ def parse_routes(toml: str) -> dict[str, Route]:
     return routes
 
 
-class IntentEvent(Struct, frozen=True, gc=False, omit_defaults=True):
+class IntentEvent(Struct, gc=False, omit_defaults=True):
     utterance_id: str
     device_id: str
     timestamp: int
@@ -52,7 +52,7 @@ class IntentEvent(Struct, frozen=True, gc=False, omit_defaults=True):
     late: bool = False
 
 
-class SlotEvent(Struct, frozen=True, gc=False, omit_defaults=True):
+class SlotEvent(Struct, gc=False, omit_defaults=True):
     utterance_id: str
     device_id: str
     timestamp: int

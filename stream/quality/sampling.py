@@ -38,12 +38,14 @@ class Sampler:
         self._odds = {segment: Odds(self.rates[segment], expected.get(segment, {})) for segment in SEGMENTS}
         self._design = digest(model.name, repr([self.rates, expected])).hex()[:12]
         self._tallies: dict[Segment, Tally] = {}
-        self._rerun_at, self._share_counted = 0, 1.0
+        self._rerun_at, self._share_counted, self._answers = 0, 1.0, 0
 
     def sample(
         self, requests: Sequence[Joined], predictions: Sequence[Prediction], now: int
     ) -> list[tuple[Joined, Sample]]:
         samples = []
+        self._answers += len(requests)
+        self._share_counted = min(self._share_counted, _ENOUGH_FOR_DRIFT / max(1, self._answers))
         for segment, mask in tally.by_segment(requests).items():
             samples += self._sample(
                 segment, list(compress(requests, mask)), list(compress(predictions, mask)), now
@@ -53,8 +55,7 @@ class Sampler:
     def take_tally(self, now: int) -> Tallied | None:
         """Of everything since the last one."""
         tallies, self._tallies = self._tallies, {}
-        answers = sum(each["intent"].of for each in tallies.values())
-        self._share_counted = _ENOUGH_FOR_DRIFT / max(answers, _ENOUGH_FOR_DRIFT)
+        self._share_counted, self._answers = _ENOUGH_FOR_DRIFT / max(self._answers, _ENOUGH_FOR_DRIFT), 0
         tallied = Tallied(model=self._model.name, design=self._design, time=now, segments=tallies)
         return tallied if tallies else None
 

@@ -11,10 +11,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iter
 from contextlib import suppress
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
 
 from stream.worker.logs import REQUEST_TIMEOUT, Chunk, Offsets, Prober
+from stream.worker.records import Record
 
 log = logging.getLogger("deixis.kafka")
 
@@ -123,7 +124,7 @@ class Assignment:
 
 class Fetch(NamedTuple):
     assignment: Assignment
-    records: Mapping[TopicPartition, Sequence[ConsumerRecord]]
+    records: Mapping[TopicPartition, Sequence[Record]]
     positions: Offsets  # Of every assigned partition: past the records, and any gaps or markers after them.
     ends: Offsets  # As the brokers last reported them, where they have.
     time: int  # In epoch milliseconds.

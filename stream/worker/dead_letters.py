@@ -1,12 +1,11 @@
 """Refused records, and Kafka Connect's headers that say why."""
 
-import dataclasses
 from typing import NamedTuple, Self
 
-from aiokafka import ConsumerRecord
+from msgspec.structs import replace
 
 from stream.core.events import Cause
-from stream.worker.outbox import Message
+from stream.worker.records import Message, Record
 
 _ERRORS = "__connect.errors."
 _TIMESTAMP = "deixis.timestamp"  # The refused record's own.
@@ -15,7 +14,7 @@ _STAGES = {"inference_failed": "TRANSFORMATION", "answer_too_large": "KAFKA_PROD
 
 
 class DeadLetter(NamedTuple):
-    record: ConsumerRecord
+    record: Record
     cause: Cause
     message: str
     is_whole: bool = True  # Otherwise it only points to the record.
@@ -41,21 +40,21 @@ class DeadLetter(NamedTuple):
 class Received(NamedTuple):
     """A record of the dead-letter topic, which anyone may have written."""
 
-    original: ConsumerRecord
+    original: Record
     cause: str
     message: str
     is_whole: bool
     refused_at: int
 
     @classmethod
-    def of(cls, letter: ConsumerRecord) -> Self:
+    def of(cls, letter: Record) -> Self:
         headers = {name: (value or b"").decode(errors="replace") for name, value in letter.headers}
 
         def number(name: str, otherwise: int) -> int:
             text = headers.get(name, "")
             return int(text) if text.isdecimal() and len(text) < 19 else otherwise
 
-        original = dataclasses.replace(
+        original = replace(
             letter,
             topic=headers.get(_ERRORS + "topic", ""),
             partition=number(_ERRORS + "partition", letter.partition),
@@ -67,7 +66,7 @@ class Received(NamedTuple):
         return cls(original, cause or "unknown", message, _OMITTED not in headers, letter.timestamp)
 
 
-def _own_headers(record: ConsumerRecord) -> list[tuple[str, bytes | None]]:
+def _own_headers(record: Record) -> list[tuple[str, bytes | None]]:
     """Those that its producer gave it."""
     return [
         (name, value)

@@ -8,7 +8,7 @@ import logging
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from stream.core import events, history, progress
@@ -19,6 +19,7 @@ from stream.worker.assignment import Assignment, Fetch
 from stream.worker.board import News
 from stream.worker.dead_letters import DeadLetter
 from stream.worker.local import LocalCopies
+from stream.worker.records import Record
 from stream.worker.store import DeviceWrite, HistoryStore, Name
 from stream.worker.topics import Topics
 
@@ -27,7 +28,7 @@ log = logging.getLogger("deixis.redis")
 _INSPECT_EVERY_MS = 1000
 _SIZE_MEMORY = 100  # How many records the usual size so far counts for.
 
-_Changes = list[tuple[ConsumerRecord, Change | Forget]]
+_Changes = list[tuple[Record, Change | Forget]]
 
 
 class ContextFeed:
@@ -178,7 +179,7 @@ class ContextFeed:
         end = fetch.ends.get(partition, position)
         if changes:
             before = _SIZE_MEMORY if mark.usual_bytes else 0
-            total = before * mark.usual_bytes + sum([record.serialized_value_size for record, _ in changes])
+            total = before * mark.usual_bytes + sum([record.size for record, _ in changes])
             mark = replace(mark, usual_bytes=max(1, total // (before + len(changes))))
         if (compacted := fetch.compacted.get(partition, 0)) > mark.offset:
             mark = replace(mark, compacted_before=compacted, replaced_before=max(compacted, end))
@@ -208,7 +209,7 @@ class ContextFeed:
         self._unplaced.clear()
 
 
-def _decode(feed: Feed, records: Sequence[ConsumerRecord]) -> tuple[_Changes, list[DeadLetter]]:
+def _decode(feed: Feed, records: Sequence[Record]) -> tuple[_Changes, list[DeadLetter]]:
     changes: _Changes = []
     refused = []
     for record in records:

@@ -23,7 +23,7 @@ from stream.worker.dead_letters import DeadLetter
 from stream.worker.feed import ContextFeed
 from stream.worker.finder import Finder
 from stream.worker.link import RedisLink
-from stream.worker.logs import Offsets, size_of
+from stream.worker.logs import Offsets
 from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
 
@@ -108,9 +108,8 @@ class Joiner:
             utterances = []
             for record in fetch.records.get(partition, ()):
                 try:
-                    size = size_of(record)
                     if said := events.decode_utterance(
-                        record.value, record.offset, record.timestamp, size, record
+                        record.value, record.offset, record.timestamp, record.size, record
                     ):
                         utterances.append(said)
                 except BadRecord as error:
@@ -129,7 +128,7 @@ class Joiner:
     def _overfull(self) -> set[TopicPartition]:
         held = self._gate.held()
         refused = sum(
-            LEAST_WEIGHT + size_of(letter.record) for letters in self._refused.values() for letter in letters
+            LEAST_WEIGHT + letter.record.size for letters in self._refused.values() for letter in letters
         )
         return {self._partitions[n] for n in held} if sum(held.values()) + refused > MOST_HELD else set()
 

@@ -5,26 +5,19 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Cor
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from stream.settings import Settings
-from stream.worker.aiokafka_support import read_carefully, stop_consumer
+from stream.worker.aiokafka_support import poll, read_carefully, stop_consumer
+from stream.worker.records import Record
 
 Offsets = Mapping[TopicPartition, int]
 
 REQUEST_TIMEOUT = 2.0
-_CHUNK = 2000
-_HEADER_BYTES = 150  # Of memory, beside its contents.
+_CHUNK_BYTES = 1 << 20
 _Answer = TypeVar("_Answer")
 _closing: set[asyncio.Task[None]] = set()
-
-
-def size_of(record: ConsumerRecord) -> int:
-    size: int = record.serialized_key_size + record.serialized_value_size
-    for name, value in record.headers:
-        size += _HEADER_BYTES + len(name) + len(value or b"")
-    return size
 
 
 def close_soon(closing: Coroutine[Any, Any, None]) -> None:
@@ -87,7 +80,7 @@ class Prober:
 
 class Chunk(NamedTuple):
     partition: TopicPartition
-    records: list[ConsumerRecord]
+    records: list[Record]
     start: int
     next_offset: int
 
@@ -119,9 +112,9 @@ async def read_spans(
 
 async def _next_after(
     consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int
-) -> tuple[list[ConsumerRecord], int]:
+) -> tuple[list[Record], int]:
     """Records, of which there are none if it only passed markers, and the position after them."""
     while True:
-        fetched = await consumer.getmany(timeout_ms=50, max_records=_CHUNK)
+        polled = await poll(consumer, 0.05, _CHUNK_BYTES)
         if (position := await consumer.position(partition)) != offset:
-            return fetched.get(partition, []), position
+            return polled.records.get(partition, []), position

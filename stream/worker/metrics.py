@@ -1,9 +1,8 @@
-"""A worker's own metrics. Each is updated once a batch, and starts at zero."""
+"""A worker's own metrics. Each is updated at most once a batch, and starts at zero."""
 
 import collections
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
 
 import numpy as np
 from aiokafka import TopicPartition
@@ -24,7 +23,7 @@ from stream.worker.joiner import Batch
 from stream.worker.topics import Topics
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 600.0)
-_DIALOGUE_FIELDS = {"prompt": "prompt_timestamp", "turns": "earlier_turns", "degraded": "dialogue"}
+_DIALOGUE_KINDS = "prompt", "turns", "degraded"
 
 
 class _BulkHistogram(Collector):
@@ -51,7 +50,9 @@ class Metrics:
         self.registry = CollectorRegistry()
         self._answers = self._counter(metrics.UTTERANCES, topics.intents, STATUSES)
         self._intents = self._counter(metrics.INTENTS, SEGMENTS, [OUT_OF_SCOPE])
-        self._dialogues = self._counter(metrics.DIALOGUE_CONTEXT, _DIALOGUE_FIELDS)
+        self._dialogues = self._counter(metrics.DIALOGUE_CONTEXT, _DIALOGUE_KINDS)
+        # Answers by route, status and each kind of dialogue. They reach those counters when these are read.
+        self._unpublished = collections.Counter[tuple[object, ...]]()
         self._dead_letters = self._counter(metrics.DEAD_LETTERS, topics.inputs, CAUSES)
         self.skipped = self._counter(metrics.SKIPPED, topics.inputs, ["deleted", "compacted"])
         self._too_late = {
@@ -71,12 +72,21 @@ class Metrics:
         self.unreadable = self._counter(metrics.UNREADABLE, topics.monitoring)
 
     def delivered(self, batch: Batch, events: Sequence[IntentEvent], now: float, wall_time: float) -> None:
-        _count(self._dead_letters, [(letter.record.topic, letter.cause) for letter in batch.dead_letters])
+        for letter in batch.dead_letters:
+            self._dead_letters.labels(letter.record.topic, letter.cause).inc()
         if events:
-            _count(self._answers, [(event.route, event.context.status) for event in events])
-            contexts = [event.context for event in events]
-            for kind, field in _DIALOGUE_FIELDS.items():
-                self._dialogues.labels(kind).inc(sum(map(bool, map(attrgetter(field), contexts))))
+            self._unpublished.update(
+                [
+                    (
+                        event.route,
+                        (c := event.context).status,
+                        c.prompt_timestamp is not None,
+                        c.earlier_turns > 0,
+                        c.dialogue,
+                    )
+                    for event in events
+                ]
+            )
             self._batch_size.observe(len(events))
             arrivals = np.repeat([s.arrived for s in batch.slices], [len(s.utterances) for s in batch.slices])
             self._latency.observe(now - arrivals)
@@ -99,6 +109,12 @@ class Metrics:
             self._too_late[feed].inc(count)
 
     def set_state(self, lag: Mapping[TopicPartition, int], model: str, device: str) -> None:
+        """Comes before the registry is read."""
+        while self._unpublished:
+            (route, status, *dialogue), count = self._unpublished.popitem()
+            self._answers.labels(route, status).inc(count)
+            for kind in itertools.compress(_DIALOGUE_KINDS, dialogue):
+                self._dialogues.labels(kind).inc(count)
         self._lag.clear()
         for partition, records in lag.items():
             self._lag.labels(*partition).set(records)
@@ -117,8 +133,3 @@ class Metrics:
 
     def _histogram(self, metric: Metric, buckets: Sequence[float]) -> Histogram:
         return Histogram(metric.name, metric.meaning, buckets=buckets, registry=self.registry)
-
-
-def _count(counter: Counter, labels: Iterable[tuple[str, str]]) -> None:
-    for values, count in collections.Counter(labels).items():
-        counter.labels(*values).inc(count)

@@ -6,7 +6,7 @@ failure the producer is replaced, because its sequence numbers may have a gap.
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from aiokafka import AIOKafkaProducer, errors
@@ -14,18 +14,18 @@ from aiokafka import AIOKafkaProducer, errors
 from models.errors import UserError
 from stream.clock import now_ms
 from stream.settings import Settings
-from stream.worker.aiokafka_support import abandon
+from stream.worker.aiokafka_support import abandon, fill
 from stream.worker.logs import close_soon
+from stream.worker.records import Message, size_of_headers
 
 log = logging.getLogger("deixis.kafka")
 
 Place = tuple[str, int]  # A topic and a partition number, which wraps round.
-Message = tuple[bytes | None, bytes | None, list[tuple[str, bytes | None]], int]  # Key, value, headers, time.
 _Item = TypeVar("_Item")
 
 ATTEMPT_TIMEOUT = 10.0  # Then what is left is packed again, so an answer that has become late says so.
 _RETRY_PAUSE = 0.5
-_BATCH_BYTES = 512 << 10
+_BATCH_BYTES, _FRAME_BYTES = 512 << 10, 10
 _TOO_LARGE = errors.MessageSizeTooLargeError, errors.RecordListTooLargeError
 _PASSING = TimeoutError, errors.KafkaTimeoutError, errors.OutOfOrderSequenceNumber, errors.UnknownProducerId
 
@@ -93,12 +93,8 @@ class Outbox(Generic[_Item]):
         partition = number % len(await producer.partitions_for(topic))
         while items:
             batch, most = producer.create_batch(), self._batch_bytes.get(topic)
-            for key, value, headers, timestamp in self._pack(items, now_ms()):
-                if most and batch.record_count() and batch.size() + _size(key, value, headers) > most:
-                    break
-                # A full batch refuses a message; an empty one takes any.
-                if batch.append(timestamp=timestamp, key=key, value=value, headers=headers) is None:
-                    break
+            messages = self._pack(items, now_ms())
+            fill(batch, _up_to(most, messages) if most else messages)
             count, size = batch.record_count(), batch.size()
             try:
                 await (await producer.send_batch(batch, topic, partition=partition))
@@ -121,5 +117,11 @@ class Outbox(Generic[_Item]):
         self._producer = None
 
 
-def _size(key: bytes | None, value: bytes | None, headers: Iterable[tuple[str, bytes | None]]) -> int:
-    return len(key or b"") + len(value or b"") + sum(len(name) + len(each or b"") for name, each in headers)
+def _up_to(most_bytes: int, messages: Iterable[Message]) -> Iterator[Message]:
+    """The first, whatever its size."""
+    for count, message in enumerate(messages):
+        key, value, headers, _ = message
+        most_bytes -= _FRAME_BYTES + len(key or b"") + len(value or b"") + size_of_headers(headers)
+        if count and most_bytes < 0:
+            return
+        yield message

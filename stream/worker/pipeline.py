@@ -5,7 +5,6 @@ import gc
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from stream.worker.inference import Answered, answer
 from stream.worker.joiner import Batch, Joiner
 from stream.worker.lease import Lease
 from stream.worker.metrics import Metrics
+from stream.worker.model_thread import ModelThread
 from stream.worker.monitor import Monitor
 from stream.worker.post import Post
 from stream.worker.redis_client import connect, require_redis
@@ -45,7 +45,7 @@ class Pipeline:
         self._routes = settings.load_routes()
         self._topics = Topics(settings, self._routes)
         self._metrics = Metrics(self._topics)
-        self._inference = ThreadPoolExecutor(1, "inference")
+        self._inference = ModelThread()
         self._joiner: Joiner | None = None
         self._joined = asyncio.Event()  # Clear while the join is at work on a fetch.
         self._joined.set()
@@ -142,7 +142,7 @@ class Pipeline:
     async def understand(self, batch: Batch) -> Answered:
         if not batch.requests or not batch.assignment.is_open:
             return Answered(batch)
-        return await asyncio.get_running_loop().run_in_executor(self._inference, self._infer, batch)
+        return await self._inference.run(self._infer, batch)
 
     def _infer(self, batch: Batch) -> Answered:
         with self._metrics.inference.time():

@@ -10,7 +10,8 @@ from prometheus_client import Counter
 
 from models.errors import UserError
 from stream.settings import Settings
-from stream.worker.outbox import Message, Outbox, Place
+from stream.worker.outbox import Outbox, Place
+from stream.worker.records import Message
 
 log = logging.getLogger("deixis.monitoring")
 

@@ -8,7 +8,6 @@ import asyncio
 import logging
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Sequence
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +19,7 @@ from stream.quality.sampling import Sampler
 from stream.worker.inference import Answered, describe_failure
 from stream.worker.joiner import BATCH
 from stream.worker.metrics import Metrics
+from stream.worker.model_thread import ModelThread
 from stream.worker.post import Post, Record
 
 log = logging.getLogger("deixis.monitoring")
@@ -36,7 +36,7 @@ class Delivered(NamedTuple):
 
 class Sampling:
     def __init__(
-        self, sampler: Sampler, samples: Post, tallies: Post, metrics: Metrics, inference: Executor
+        self, sampler: Sampler, samples: Post, tallies: Post, metrics: Metrics, inference: ModelThread
     ) -> None:
         """Only the thread `inference` may use the sampler's model."""
         self._sampler, self._samples, self._tallies = sampler, samples, tallies
@@ -76,9 +76,7 @@ class Sampling:
 
     async def sample(self, delivered: Delivered) -> None:
         try:
-            chosen = await asyncio.get_running_loop().run_in_executor(
-                self._inference, self._choose, delivered
-            )
+            chosen = await self._inference.run(self._choose, delivered)
         except Exception as error:
             if not self._has_failed:
                 log.error("answers are left out of monitoring: sampling %s", describe_failure(error))
@@ -93,8 +91,7 @@ class Sampling:
 
     async def send_tally(self) -> None:
         await self._sample_all()
-        loop = asyncio.get_running_loop()
-        if tallied := await loop.run_in_executor(self._inference, self._sampler.take_tally, now_ms()):
+        if tallied := await self._inference.run(self._sampler.take_tally, now_ms()):
             self._metrics.tallied(tallied)
             self._tallies.put(0, (None, msgspec.json.encode(tallied)))
             self._tallies.hurry()

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
-from msgspec.structs import replace
 
 from models.errors import UserError
 from stream.core.events import Utterance
@@ -13,7 +12,8 @@ from stream.core.join import Joined
 from stream.core.routing import IntentEvent, SlotEvent, slot_events
 from stream.settings import Settings
 from stream.worker.dead_letters import DeadLetter
-from stream.worker.outbox import Message, Outbox, Place
+from stream.worker.outbox import Outbox, Place
+from stream.worker.records import Header, Message
 from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
@@ -65,11 +65,11 @@ class Sink:
         return self._unsent if await self._dead_letters.send(letters, is_wanted) else None
 
     def _pack_answers(self, answers: Iterable[_Answer], now: int) -> Iterator[Message]:
-        encode, late_before = msgspec.json.encode, now - self._late_after_ms
+        encode, late_before = msgspec.json.Encoder().encode, now - self._late_after_ms
+        no_headers: list[Header] = []
         for event, said in answers:
-            if said.timestamp < late_before or said.record_time < late_before:
-                event = replace(event, late=True)
-            yield said.device_id.encode(), encode(event), [], now
+            event.late = said.timestamp < late_before or said.record_time < late_before
+            yield said.device_id.encode(), encode(event), no_headers, now
 
     def _set_aside(self, topic: str, answer: _Answer) -> Sequence[_Answer]:
         event, said = answer

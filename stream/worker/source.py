@@ -3,24 +3,29 @@
 import asyncio
 import functools
 import logging
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 
 from stream.clock import now_ms
 from stream.settings import Settings
-from stream.worker.aiokafka_support import Compacted, read_carefully, stop_consumer, watch_compaction
+from stream.worker.aiokafka_support import (
+    Compacted,
+    Polled,
+    fetch_only_when,
+    poll,
+    read_carefully,
+    stop_consumer,
+)
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans, size_of
+from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans
 from stream.worker.metrics import Metrics
 from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
 
-_MOST_RECORDS = 20_000
-_MOST_BYTES = 12 << 20  # Uncompressed. A fetch may overshoot by one handful.
-_HANDFUL = 500
+_MOST_BYTES = 12 << 20  # In memory, for one fetch.
+_WORTH_READING_AHEAD = 256 << 10  # After a smaller fetch, the next is asked for only when it is wanted.
 
 
 class Source(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -54,11 +59,12 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._refused: dict[TopicPartition, int] = {}  # Offsets that a broker says it does not have.
         self._reported: dict[TopicPartition, int] = {}  # Removals before these offsets are no news.
         self._compacted_topics: set[str] = set()
-        self._handing_over = asyncio.Lock()
+        self._handing_over, self._wants_records = asyncio.Lock(), asyncio.Event()
         self.assignment: Assignment | None = None
 
     async def start(self) -> None:
         await self._consumer.start()
+        fetch_only_when(self._consumer, self._wants_records)
         self._consumer.subscribe(self._inputs, listener=self)
 
     async def stop(self) -> None:
@@ -70,11 +76,11 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def fetch(self, wait: float) -> Fetch | None:
         """None while there is no assignment to read."""
-        assignment, compacted = self.assignment, watch_compaction()
+        assignment = self.assignment
         try:
             if assignment and not assignment.is_placed:
                 await self._place(assignment)
-            records = await self._poll(wait)
+            polled = await self._poll(wait)
             # Any records that are dropped here are read again once their assignment is placed.
             if not assignment or assignment is not self.assignment or not assignment.is_placed:
                 return None
@@ -88,30 +94,21 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
                 if assignment is self.assignment:
                     self._assign(assignment.partitions)
             return None
-        for partition, removals in compacted.items():
+        for partition, removals in polled.compacted.items():
             self._report_compaction(partition, removals)
         ends = {p: end for p in positions if (end := self._consumer.last_stable_offset(p)) is not None}
-        gaps = {partition: removals[-1].before for partition, removals in compacted.items()}
-        return Fetch(assignment, records, positions, ends, now_ms(), gaps)
+        gaps = {partition: removals[-1].before for partition, removals in polled.compacted.items()}
+        return Fetch(assignment, polled.records, positions, ends, now_ms(), gaps)
 
-    async def _poll(self, wait: float) -> dict[TopicPartition, list[ConsumerRecord]]:
-        """What has arrived, up to a size that compression cannot inflate."""
-        records: dict[TopicPartition, list[ConsumerRecord]] = defaultdict(list)
-        count = size = 0
-        while count < _MOST_RECORDS and size < _MOST_BYTES and count % _HANDFUL == 0:
-            try:
-                handful = await self._consumer.getmany(
-                    timeout_ms=0 if count else wait * 1000, max_records=_HANDFUL
-                )
-            except errors.NoOffsetForPartitionError:  # It is yet to be placed.
-                break
-            if not handful:
-                break
-            for partition, some in handful.items():
-                records[partition] += some
-                count += len(some)
-                size += sum(map(size_of, some))
-        return dict(records)
+    async def _poll(self, wait: float) -> Polled:
+        self._wants_records.set()
+        try:
+            polled = await poll(self._consumer, wait, _MOST_BYTES)
+        except errors.NoOffsetForPartitionError:  # It is yet to be placed.
+            return Polled(_MOST_BYTES)
+        if _MOST_BYTES - polled.room < _WORTH_READING_AHEAD:
+            self._wants_records.clear()
+        return polled
 
     async def _place(self, assignment: Assignment) -> None:
         """Goes to each partition's committed offset, or to its beginning if Kafka does not have that."""

@@ -6,12 +6,13 @@ import uuid
 import zlib
 from collections import defaultdict
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
 from stream.worker.joiner import Joiner
 from stream.worker.logs import Chunk
+from stream.worker.records import Record
 from stream.worker.redis_client import connect
 from stream.worker.store import HistoryStore
 from stream.worker.topics import Topics
@@ -147,10 +148,8 @@ class World:
         # Each topic hashes keys in its own way, as different producers do.
         number = zlib.crc32(f"{topic[-6:]}{key}".encode()) // 7 % self._counts[topic]
         records = self.log[TopicPartition(topic, number)]
-        sizes = len(key), len(value or b"")
-        records.append(
-            ConsumerRecord(topic, number, len(records), timestamp, 0, key.encode(), value, None, *sizes, ())
-        )
+        size = len(key) + len(value or b"")
+        records.append(Record(topic, number, len(records), timestamp, key.encode(), value, (), size))
 
     def kept(self, partition, span):
         return list(

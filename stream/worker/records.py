@@ -1,0 +1,25 @@
+"""Kafka's records, as they are read and as they are written."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+Header = tuple[str, bytes | None]
+Message = tuple[bytes | None, bytes | None, list[Header], int]  # Key, value, headers, time.
+
+_HEADER_BYTES = 150  # Of memory, beside its contents.
+
+
+class Record(Struct, frozen=True, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[Header] = ()
+    size: int = 0  # In bytes, where it was read from Kafka.
+
+
+def size_of_headers(headers: Iterable[Header]) -> int:
+    return sum(_HEADER_BYTES + len(name) + len(value or b"") for name, value in headers)
