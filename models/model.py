@@ -13,6 +13,7 @@ from models import format_1, hearing, tagging
 from models.arrays import Floats, Ints, Rows
 from models.backends import Backend, Scores
 from models.backends.choice import Device, open_backend
+from models.batching import alike
 from models.bundle import STARTER, Bundle, Spec
 from models.dialogue.encodings import Sentence
 from models.features import Batch, Features, Featurizer
@@ -20,8 +21,6 @@ from models.references import choice
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Request, Slot
 
 _DECIMALS = 4
-_USUAL_WIDTH = 32  # Tokens or items in a row. A batch of wider rows has fewer of them.
-_USUAL_ITEMS = 8
 
 
 class Model:
@@ -105,7 +104,7 @@ class Model:
         intents, tags = np.full(requests, -1, np.int32), np.zeros(tokens, np.int32)
         confidences = np.zeros(requests, np.float32)
         tag_confidences, pointing = np.zeros((2, tokens), np.float32)
-        groups = list(_alike(features, self._featurize.rows_with_words(features), self.backend.batch_rows))
+        groups = list(alike(features, self._featurize.rows_with_words(features), self.backend.batching))
         for rows, scores in zip(groups, self._scores(features, groups), strict=True):
             places = features.words.places(rows)
             intents[rows], confidences[rows] = scores.intents, scores.intent_confidences
@@ -146,17 +145,3 @@ class Model:
 
 def _rounded(confidences: Floats) -> list[float]:
     return list(confidences.astype(float).round(_DECIMALS).tolist())
-
-
-def _alike(features: Features, rows: Rows, most: int) -> Iterator[Rows]:
-    """Groups of rows with similar numbers of tokens and items, so that little is padded."""
-    tokens = features.words.lengths[rows]
-    items = features.items.lengths[rows]
-    order = np.lexsort((tokens, np.log2(items.clip(_USUAL_ITEMS)).round()))
-    rows, widths = rows[order], np.maximum(tokens, items)[order]
-    while len(rows):
-        cells = np.maximum.accumulate(widths[:most]) * np.arange(1, len(widths[:most]) + 1)
-        size = max(1, int(cells.searchsorted(most * _USUAL_WIDTH, side="right")))
-        # A lone row goes twice: its matrix products would take another path, and round differently.
-        yield rows[:size] if min(size, len(rows)) > 1 else rows[[0, 0]]
-        rows, widths = rows[size:], widths[size:]

@@ -5,6 +5,7 @@ ONNX graph is traced from it, and the GPU runs it with fused kernels in place of
 choice of context encoders. Shapes use B rows, T tokens, C intent classes and L slot labels.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
@@ -17,6 +18,7 @@ from models.dialogue import encoders
 from models.lstm import PeepholeBiLSTM
 from models.ngrams import NGrams, heard_terms
 from models.references import marks as marking
+from models.skipping import zeros_if_single
 
 _HEARD, _SPEECH = 64, 16  # Units.
 
@@ -102,7 +104,8 @@ class Network(nn.Module):
         context = self.screen(self.embed, types, names) if self.screen else None
         parts, encoded, cues = [], None, None
         if self.dialogue:
-            encoded = self.dialogue.encode(self.embed, said, acts)
+            encode = functools.partial(self.dialogue.encode, self.embed, said, acts)
+            encoded = encode() if self.training else zeros_if_single(said, 0, known.shape[2], encode)
             parts.append(self.dialogue(encoded, new, known, vectors, lengths))
         if self.heard:
             ids, _ = heard_terms(heard, len(self.ngrams.words))

@@ -10,12 +10,14 @@ from models.arrays import PAD, pair_bucket
 from models.bundle import Spec
 from models.dialogue import encoders
 from models.references import marks as marking
+from models.skipping import zeros_if_single
 
 _PROMPT_BUCKETS = 4093
 
 
 def word_pairs(words: Tensor, buckets: int) -> Tensor:
-    return pair_bucket(nn.functional.pad(words, (1, 0))[:, :-1].long(), words, buckets)
+    words = words.long()
+    return pair_bucket(nn.functional.pad(words, (1, -1)), words, buckets)
 
 
 def heard_terms(heard: Tensor, words: int) -> tuple[Tensor, Tensor]:
@@ -73,9 +75,13 @@ class NGrams(nn.Module):
             logits = logits + screen_encoders.keys(types, len(self.keys)) @ self.keys
         if self.sees_marks:
             logits = logits + total(marks, self.marks) * self.steps[1]
-        if self.sees_prompts:
+
+        def of_prompt() -> Tensor:
             count = encoders.lengths_of(asked)[:, None].float().clamp(min=1)
-            logits = logits + total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
+            return total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
+
+        if self.sees_prompts:
+            logits = logits + zeros_if_single(asked, 1, len(self.bias), of_prompt)
         return logits
 
     def scale(self, factor: float) -> None:

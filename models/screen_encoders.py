@@ -5,7 +5,6 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from models.arrays import PAD
 from models.bundle import Spec
 
 _POSITIONS = 5
@@ -14,7 +13,7 @@ _VALUE_UNITS = 200
 
 def keys(types: Tensor, count: int) -> Tensor:
     """An indicator for each of `count` item types: [B, count]."""
-    return (types[..., None] == torch.arange(1, count + 1, device=types.device)).float().amax(1)
+    return nn.functional.embedding(types, torch.eye(count + 1, device=types.device)[:, 1:]).amax(1)
 
 
 class Keys(nn.Module):
@@ -35,7 +34,7 @@ class Keys(nn.Module):
 
 
 def _mean_vectors(embed: nn.Module, names: Tensor) -> Tensor:
-    counts = (names != PAD).float().sum(2, keepdim=True).clamp(min=1)
+    counts = names.sign().sum(2, keepdim=True, dtype=torch.int32).clamp(min=1).float()
     return cast(Tensor, embed(names).sum(2) / counts)  # [B, I, word]
 
 

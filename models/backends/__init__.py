@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from models.arrays import Floats, Ints
+from models.batching import Batching
 from models.features import Batch
 
 
@@ -31,8 +32,7 @@ class Backend(Protocol):
     def device(self) -> str: ...
 
     @property
-    def batch_rows(self) -> int:
-        """The most rows that it wants in a batch."""
+    def batching(self) -> Batching: ...
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scores]:
         """Each batch's scores, in order. May read one batch ahead."""

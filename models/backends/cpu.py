@@ -8,12 +8,13 @@ import onnxruntime
 
 from models import tagging
 from models.backends import Outputs, Scores
+from models.batching import Batching
 from models.features import Batch
 
 
 class CpuBackend:
     device = "cpu"
-    batch_rows = 128  # More falls out of the processor's cache, and pads more.
+    batching = Batching(rows=256, overhead=200)  # More rows would fall out of the processor's cache.
 
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()

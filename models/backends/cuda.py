@@ -19,6 +19,7 @@ import torch
 from models.backends import Backend, Scores
 from models.backends.kernels import fuse
 from models.backends.staging import Sizes, Stage, padded_sizes
+from models.batching import Batching
 from models.bundle import Bundle, Spec
 from models.features import Batch, smallest_batch
 from models.format_1 import migrate_weights
@@ -77,7 +78,7 @@ class CudaBackend:
     def __init__(self, network: Network, spec: Spec, fallback: Backend) -> None:
         """`network` is already on the card."""
         self.device = "cuda"
-        self.batch_rows = 1024
+        self.batching = Batching(rows=1024, overhead=10_000)
         self._fallback = fallback
         self._network = network
         self._graphs: dict[Sizes, _Graph] = {}
@@ -97,7 +98,7 @@ class CudaBackend:
                 yield from self._overlapped(batches, unanswered)
             except RuntimeError as error:  # Running out of memory and losing the card are both this.
                 log.error("the GPU failed, so the model is now served on the CPU: %s", error)
-                self.device, self.batch_rows = self._fallback.device, self._fallback.batch_rows
+                self.device, self.batching = self._fallback.device, self._fallback.batching
         yield from self._fallback.run(itertools.chain(unanswered, batches))
 
     def _overlapped(self, batches: Iterator[Batch], unanswered: list[Batch]) -> Iterator[Scores]:

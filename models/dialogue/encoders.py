@@ -71,7 +71,7 @@ class PromptGRU(nn.Module):
         return vectors if self.training else vectors.half().float()
 
     def forward(self, encoded: Tensor, new: Tensor, known: Tensor, words: Tensor, lengths: Tensor) -> Tensor:
-        sentences = known.float() + embedding(new, encoded) * (new != PAD)[..., None]
+        sentences = known.float() + embedding(new, encoded) * new.sign().float()[..., None]
         return self.summary(sentences, words, lengths)
 
     def summary(self, sentences: Tensor, words: Tensor, lengths: Tensor) -> Tensor:

@@ -23,8 +23,9 @@ class LastState(nn.Module):
 
     def _as_onnx_operator(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         def reordered(name: str) -> Tensor:
-            reset, update, new = getattr(self.gru, name).chunk(3)
-            return torch.cat([update, reset, new])[None]
+            """Slices, which unlike chunks ONNX Runtime works out once."""
+            gates, size = getattr(self.gru, name), self.gru.hidden_size
+            return torch.cat([gates[size : 2 * size], gates[:size], gates[2 * size :]])[None]
 
         (rows, steps, _), hidden = inputs.shape, self.gru.hidden_size
         biases = torch.cat([reordered("bias_ih_l0"), reordered("bias_hh_l0")], 1)

@@ -31,7 +31,7 @@ _NO_ACTS = np.zeros((1, 1, GROUP_IDS), np.int32)
 class Sentences(NamedTuple):
     """The dialogue's part of a `Batch`."""
 
-    asked: Ints  # [rows, tokens]: the prompt.
+    asked: Ints  # [rows, tokens]: the prompt. One token wide only where no row has any.
     said: Ints  # [new sentences, tokens]; the first is padding.
     acts: Ints  # [new sentences, groups, ids]
     new: Ints  # [rows, places]: indices into those two.
@@ -71,7 +71,12 @@ class SentenceReader:
         new = list(numbers)
         prompts = [numbers.setdefault(request.prompt, len(numbers)) for request in requests]
         said, shape = self._said(list(numbers)), (len(requests), self._places)
-        arrays = _trimmed(said[prompts]), _trimmed(said[: len(new)]), self._acts(new), indices.reshape(shape)
+        arrays = (
+            _two_wide(_trimmed(said[prompts])),
+            _trimmed(said[: len(new)]),
+            self._acts(new),
+            indices.reshape(shape),
+        )
         return Sentences(*arrays, known.reshape(*shape, -1)), new
 
     def _in_places(self, request: Request) -> list[Sentence]:
@@ -111,6 +116,10 @@ class SentenceReader:
 def _trimmed(ids: Ints) -> Ints:
     """Without the columns that are all padding."""
     return ids[:, : max(1, ids.reshape(*ids.shape[:2], -1).any((0, 2)).sum())].copy()
+
+
+def _two_wide(asked: Ints) -> Ints:
+    return np.pad(asked, ((0, 0), (0, 1))) if asked.shape[1] == 1 and asked.any() else asked
 
 
 def type_name(act_type: str) -> str:

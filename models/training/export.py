@@ -12,6 +12,7 @@ from models.backends import Outputs
 from models.bundle import Spec
 from models.features import FIXED_SIDES, SIDES, Batch, smallest_batch
 from models.network import Network
+from models.training.pruning import prune
 
 _OPSET = 18
 _IR_VERSION = 10  # What the oldest supported ONNX Runtime reads.
@@ -43,9 +44,7 @@ def export(network: Network, spec: Spec) -> bytes:
     model.ir_version = _IR_VERSION
     # The exporter's notes hold stack traces, and with them this machine's paths.
     graph = model.graph
-    used = {name for node in graph.node for name in node.input}
-    for unused in [given for given in graph.input if given.name not in used]:
-        graph.input.remove(unused)
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
+    prune(graph)
     return bytes(model.SerializeToString())

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from models.bundle import Widths
 
+SMALL = Widths(filters=32, context=16, hidden=32, tagger=64)
+
 
 class Recipe(Struct, frozen=True):
     variant: str | None = None  # None takes the best for the context that the data has.

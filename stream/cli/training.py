@@ -77,6 +77,7 @@ def _needing_the_extra() -> Iterator[None]:
     f"one for the dialogue ({', '.join(DIALOGUE)}); "
     "or one of each, as in cnn+memory. [default: the best for the data's context]",
 )
+@click.option("--small", is_flag=True, help="Half the units: faster to serve, and a little less accurate.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, metavar="N")
 @click.option("--out", type=Path, metavar="DIR", required=True, help="Where to write the bundle.")
 def train(
@@ -85,6 +86,7 @@ def train(
     vectors: Path | None,
     epochs: int | None,
     variant: str | None,
+    small: bool,
     seed: int,
     out: Path,
 ) -> None:
@@ -95,9 +97,9 @@ def train(
     check_destination(out)
     with _needing_the_extra():
         from models.training import trainer
-        from models.training.recipe import Recipe
+        from models.training.recipe import SMALL, Recipe
         from models.training.vectors import load_vectors
-    recipe = Recipe(variant=variant, seed=seed, epochs=epochs)
+    recipe = Recipe(variant=variant, seed=seed, epochs=epochs, widths=SMALL if small else Recipe().widths)
     pretrained = load_vectors(vectors) if vectors else {}
     bundle = trainer.train(out.resolve().name, examples, held_out, pretrained, recipe, device)
     bundle.save(out)

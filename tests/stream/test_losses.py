@@ -8,9 +8,11 @@ from contextlib import ExitStack, closing
 from itertools import accumulate
 
 import pytest
+from msgspec.structs import replace
 
 from stream.core import progress
 from stream.worker import board, store
+from stream.worker.records import size_of_headers
 from tests.stream.test_join import DAY, DEGRADED, MINUTE, NONE, by_topic, pass_time, stored
 from tests.support.events import T0, prompt, screen, utterance
 from tests.support.simulation import World
@@ -303,8 +305,8 @@ def test_the_first_prompt_is_used_up_by_an_utterance_that_was_answered_in_an_out
 def test_large_headers_count_towards_what_a_worker_holds(new_world):
     world = new_world(join_wait_ms=500)
     world.send(*(utterance(f"u{n}", n) for n in range(100)))
-    for record in world.log[world.topics.utterances, 0]:
-        record.headers = [("trace", bytes(200_000))]
+    records, headers = world.log[world.topics.utterances, 0], [("trace", bytes(200_000))]
+    records[:] = [replace(record, headers=headers, size=size_of_headers(headers)) for record in records]
     world.workers[0].step()
     assert world.workers[0].assignment.paused() == {(world.topics.utterances, 0)}
 
