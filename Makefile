@@ -5,7 +5,7 @@ LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 
 .PHONY: demo test lint faults limits accuracy variants dialogue starter dashboards lock \
-	bench-dialogue bench-gpu bench-f1 bench-drift bench-monitoring
+	bench bench-scale bench-dialogue bench-gpu bench-f1 bench-drift bench-monitoring
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -40,6 +40,12 @@ dialogue: .venv/dev.ok  ## The dialogue variants on $(DATA)/sgd-turns; then Sim,
 starter: .venv/dev.ok  ## Rebuilds the starter model from $(DATA).
 	$(BIN)/python -m models.starter.build $(DATA)
 
+bench: .venv/dev.ok .venv/quix  ## Beside plain Faust and Quix Streams. It and bench-scale need java, mvn and redis-server.
+	$(BIN)/python -m tests.benchmarks.peers $(PLOT)
+
+bench-scale: .venv/dev.ok  ## Ten times the devices, items, words and partitions; and a million lines.
+	$(BIN)/python -m pytest tests/benchmarks/scale.py
+
 bench-dialogue: .venv/dev.ok  ## A worker with and without prompts. Needs Linux, java, mvn and redis-server.
 	$(BIN)/python -m pytest tests/benchmarks/throughput.py --data $(DATA)
 
@@ -70,6 +76,10 @@ $(BIN)/python:
 # Apart from the rest, so that its many dependencies change no test. It does not import with pandas 3.1.
 .venv/peers/evidently: | $(BIN)/python
 	$(INSTALL) --target .venv/peers evidently==0.7.23 'pandas<3'
+
+# It needs other versions of some libraries than the lock has.
+.venv/quix: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target $@ quixstreams==3.28.1
 
 .venv/demo.ok: pyproject.toml $(LOCK) | $(BIN)/python
 	@echo "Installing into .venv ..."

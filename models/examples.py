@@ -1,5 +1,6 @@
 """Examples for training, prediction and evaluation, and the files that hold them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TypeVar
@@ -56,14 +57,19 @@ class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
 Line = TypeVar("Line", bound=Query)
 
 
-def in_dialogues(lines: Iterable[Line], turns: int = TURNS) -> Iterator[Line]:
-    """Gives each line the turns before it in its dialogue, so that no more than `turns` count."""
-    dialogues: dict[str | int, tuple[Turn, ...]] = {}
+def in_dialogues(
+    lines: Iterable[Line], turns: int = TURNS, dialogues: dict[str | int, tuple[Turn, ...]] | None = None
+) -> Iterator[Line]:
+    """Gives each line the turns before it in its dialogue, so that no more than `turns` count.
+
+    They are kept in `dialogues`, which must give no turns for one that it lacks.
+    """
+    dialogues = defaultdict(tuple) if dialogues is None else dialogues
     for line in lines:
         earlier = line.earlier
         if line.dialogue is not None:
-            earlier = dialogues.get(line.dialogue) if earlier is None else earlier
-            dialogues[line.dialogue] = (*(earlier or ()), Turn(line.text, line.prompt))[-turns:]
+            earlier = dialogues[line.dialogue] if earlier is None else earlier
+            dialogues[line.dialogue] = (*earlier, Turn(line.text, line.prompt))[-turns:]
         yield replace(line, earlier=earlier[max(0, len(earlier) - turns + 1) :]) if earlier else line
 
 

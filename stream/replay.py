@@ -1,24 +1,26 @@
 """The worker's join and inference over files, as if every line had just been sent to Kafka."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 from models.jsonl import in_chunks, read_lines
 from models.model import Model
 from stream.core import events, history
+from stream.core.copies import Copies
 from stream.core.dialogue import Lane, Unbroken
 from stream.core.events import BadRecord, Change, Feed, Utterance
-from stream.core.history import History
-from stream.core.join import Found, Joined, Lookup, PromptLookup, ScreenLookup
+from stream.core.join import NAMED_REACH, NOT_ASKED, Found, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.core.routing import IntentEvent, Router
 from stream.core.turns import Turns
+from stream.scratch import Histories
 from stream.settings import Settings
+
+_TURN_BYTES = 32 << 20  # Of copies in memory.
 
 Refuse = Callable[[str], None]  # Takes the place of the dead-letter topic.
 
 
-def read_histories(feed: Feed, path: str, now_ms: int, refuse: Refuse) -> dict[str, History]:
-    return histories(_read_changes(feed, path, now_ms, refuse))
+def read_histories(feed: Feed, path: str | None, now_ms: int, refuse: Refuse) -> Histories:
+    return histories(_read_changes(feed, path, now_ms, refuse) if path else ())
 
 
 def _read_changes(feed: Feed, path: str, now_ms: int, refuse: Refuse) -> Iterator[Change]:
@@ -31,11 +33,8 @@ def _read_changes(feed: Feed, path: str, now_ms: int, refuse: Refuse) -> Iterato
                 yield unreadable
 
 
-def histories(changes: Iterable[Change]) -> dict[str, History]:
-    entries: dict[str, list[bytes]] = defaultdict(list)
-    for change in changes:
-        entries[change.device_id].append(history.entry(change.timestamp, change.offset, change.event))
-    return {device: History(sorted(found)) for device, found in entries.items()}
+def histories(changes: Iterable[Change]) -> Histories:
+    return Histories((c.device_id, history.entry(c.timestamp, c.offset, c.event)) for c in changes)
 
 
 def read_utterances(path: str, now_ms: int, refuse: Refuse) -> Iterator[Utterance]:
@@ -49,8 +48,8 @@ def read_utterances(path: str, now_ms: int, refuse: Refuse) -> Iterator[Utteranc
 
 def replay(
     utterances: Iterator[Utterance],
-    screens: Mapping[str, History],
-    prompts: Mapping[str, History],
+    screens: Histories,
+    prompts: Histories,
     model: Model,
     settings: Settings,
 ) -> Iterator[list[IntentEvent]]:
@@ -61,29 +60,42 @@ def replay(
 
 def join(
     utterances: Iterator[Utterance],
-    screens: Mapping[str, History],
-    prompts: Mapping[str, History],
+    screens: Histories,
+    prompts: Histories,
     model_turns: int,
     settings: Settings,
 ) -> Iterator[list[Joined]]:
-    dialogues, nothing = settings.dialogues(model_turns), History([])
-    turns: dict[str, Turns] = defaultdict(lambda: Turns([]))
-
-    def as_of(lookup: Lookup[Found], histories: Mapping[str, History], utterance: Utterance) -> Found:
-        found = lookup.find(utterance, histories.get(utterance.device_id, nothing), widest=True)
-        assert found, "a whole history settles every time"
-        return found
+    dialogues, lane = settings.dialogues(model_turns), Lane(0, Unbroken())
+    turns, copies = Histories(), Copies[Turns](_TURN_BYTES, dialogues.wanted + 1)
 
     def in_dialogue(request: Joined) -> Joined:
-        asked, own = as_of(PromptLookup(), prompts, request.utterance), turns[request.utterance.device_id]
-        placed = dialogues.place(request, asked, Lane(0, Unbroken()), own, widest=True)
-        assert placed
+        said, device = request.utterance, request.utterance.device_id
+        asked, known = (
+            NOT_ASKED if prompts.began_empty else _as_of(PromptLookup(), prompts, said),
+            copies.get(device),
+        )
+        placed = known and dialogues.place(request, asked, lane, known, widest=False)
+        for reach in (dialogues.wanted + 1, NAMED_REACH):
+            if not placed:
+                copies.put(device, known := Turns.of(turns.around(device, said.timestamp, reach)))
+                placed = dialogues.place(request, asked, lane, known, widest=reach == NAMED_REACH)
+        assert placed, "the widest stretch settles it"
         request, turn = placed
         if turn:
-            own.add(turn)
+            turns.add(device, turn.entry())
+            copies.add(device, turn)
         return request
 
     for chunk in in_chunks(utterances):
         lookup = ScreenLookup(1000 * settings.screen_max_age_s)
-        requests = [as_of(lookup, screens, utterance) for utterance in chunk]
-        yield list(map(in_dialogue, requests)) if prompts or model_turns > 1 else requests
+        requests = [_as_of(lookup, screens, utterance) for utterance in chunk]
+        yield requests if prompts.began_empty and model_turns == 1 else list(map(in_dialogue, requests))
+
+
+def _as_of(lookup: Lookup[Found], entries: Histories, said: Utterance) -> Found:
+    device, time = said.device_id, said.timestamp
+    found = lookup.find(said, entries.latest(device, time), False) or lookup.find(
+        said, entries.around(device, time, NAMED_REACH + 1), True
+    )
+    assert found, "the widest stretch settles it"
+    return found

@@ -6,7 +6,7 @@ import sys
 import click
 
 from models.errors import UserError
-from stream.cli import answering, dead_letters, labelling, monitoring, streaming, training
+from stream.cli import answering, bench, dead_letters, labelling, monitoring, streaming, training
 
 
 @click.group(
@@ -16,6 +16,7 @@ from stream.cli import answering, dead_letters, labelling, monitoring, streaming
         answering.evaluate,
         training.train,
         training.compare,
+        bench.bench,
         streaming.replay,
         streaming.topics,
         dead_letters.dead_letters,

@@ -14,6 +14,7 @@ from models.readers import read_examples
 from models.references import spelling
 from models.references.positions import type_noun
 from stream.cli.common import json_option, load_model, model_option, print_json, print_lines, read_settings
+from stream.scratch import DialogueTurns, needing_room
 
 
 @click.command("try")
@@ -92,9 +93,10 @@ def predict(model: str | None, file: str) -> None:
     settings = read_settings()
     served, queries = load_model(model, settings), examples.read(file, examples.Query)
     if served.spec.turns > 1:
-        queries = examples.in_dialogues(queries, settings.dialogue_turns)
-    for chunk in in_chunks(queries):
-        print_lines(served.predict(chunk))
+        queries = examples.in_dialogues(queries, settings.dialogue_turns, DialogueTurns())
+    with needing_room():
+        for chunk in in_chunks(queries):
+            print_lines(served.predict(chunk))
 
 
 @click.command()

@@ -8,6 +8,7 @@ from models.errors import UserError
 from stream import replay as replaying
 from stream.cli.common import load_model, model_option, print_lines, read_settings
 from stream.clock import now_ms
+from stream.scratch import needing_room
 
 
 @click.command()
@@ -32,11 +33,12 @@ def replay(model: str | None, utterances: str, screens: str | None, prompts: str
         click.echo(f"deixis: {message}", err=True)
 
     now = now_ms()
-    shown = replaying.read_histories("screens", screens, now, refuse) if screens else {}
-    said = replaying.read_histories("prompts", prompts, now, refuse) if prompts else {}
-    heard = replaying.read_utterances(utterances, now, refuse)
-    for events in replaying.replay(heard, shown, said, served, settings):
-        print_lines(events)
+    with needing_room():
+        shown = replaying.read_histories("screens", screens, now, refuse)
+        said = replaying.read_histories("prompts", prompts, now, refuse)
+        heard = replaying.read_utterances(utterances, now, refuse)
+        for events in replaying.replay(heard, shown, said, served, settings):
+            print_lines(events)
     sys.exit(1 if refused else 0)
 
 

@@ -13,7 +13,8 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from stream.clock import now_ms
 from stream.demo import monitoring
-from stream.demo.local import EmbeddedBroker, Worker, embedded_redis
+from stream.demo.local import EmbeddedBroker, embedded_redis
+from stream.process import Worker
 from stream.settings import Settings
 from stream.worker.topics import Topics
 

@@ -56,6 +56,14 @@ async def create_topics(
         return missing
 
 
+async def delete_topics(settings: Settings, topics: Topics) -> None:
+    async with _admin(settings) as admin:
+        if existing := set(await admin.list_topics()).intersection(topics.every):
+            for name, code in (await admin.delete_topics(list(existing))).topic_error_codes:
+                if code:
+                    raise UserError(f"Kafka refused to delete {name}: {errors.for_code(code).__name__}")
+
+
 async def require_topics(settings: Settings, topics: Topics) -> list[str]:
     """Gives those that monitoring lacks."""
     async with _admin(settings) as admin:

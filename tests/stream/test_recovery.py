@@ -10,7 +10,7 @@ import pytest
 import redis
 from confluent_kafka import Consumer, TopicPartition
 
-from stream.demo.local import free_port
+from stream.process import free_port
 from tests.faults.traffic import HANGS, LONG
 from tests.support.deployment import Deployment, deixis, is_ready, metric
 from tests.support.events import T0, interleaved, right_contexts, screen, utterance

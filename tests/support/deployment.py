@@ -13,14 +13,17 @@ from pathlib import Path
 from confluent_kafka import Consumer, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream.demo.local import EmbeddedBroker, Worker
+from stream.demo.local import EmbeddedBroker
+from stream.process import Worker
 from stream.settings import Settings
 from stream.worker.topics import Topics
 from tests.support.events import topic_of
 
+COMMAND = sys.executable, "-c", "from stream.cli import main; main()"
+
 
 def deixis(*arguments, stdin=None, **environment):
-    command = [sys.executable, "-c", "from stream.cli import main; main()", *map(str, arguments)]
+    command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(
         command, input=stdin, env={**os.environ, **environment}, capture_output=True, encoding="utf-8"
     )

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 
-from stream.demo.local import free_port
+from stream.process import free_port
 
 
 class _Side(asyncio.Protocol):

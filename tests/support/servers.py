@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from stream.demo.local import free_port
+from stream.process import free_port
 from tests.support.proxy import Proxy
 
 KAFKA_VERSION = "4.3.2"

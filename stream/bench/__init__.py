@@ -1,0 +1,1 @@
+"""`deixis bench`: how fast a worker is on this machine, with its answers checked."""

@@ -1,0 +1,101 @@
+"""A namespace of its own on Kafka and Redis, which is deleted afterwards."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from aiokafka import AIOKafkaConsumer
+from msgspec.structs import replace
+from redis.exceptions import RedisError
+
+from stream.bench.checking import Answer
+from stream.bench.traffic import Event
+from stream.settings import Settings
+from stream.worker.aiokafka_support import poll, read_carefully, stop_consumer
+from stream.worker.commands import Sender
+from stream.worker.logs import Prober
+from stream.worker.redis_client import connect, require_redis
+from stream.worker.topics import Topics, create_topics, delete_topics, partitions_of
+
+_SENT_TOGETHER = 20_000
+_POLL_BYTES = 8 << 20
+_decode = msgspec.json.Decoder(Answer).decode
+
+
+class Stage:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings = replace(settings, namespace=f"bench-{secrets.token_hex(4)}")
+        self.topics = Topics(settings, settings.load_routes())
+        self._sender, self._prober = Sender(settings), Prober(settings, "read_committed")
+        self._redis = connect(settings)
+
+    @asynccontextmanager
+    async def opened(self, partitions: int) -> AsyncIterator[None]:
+        settings = self.settings
+        await require_redis(settings)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._clear_redis)
+            stack.push_async_callback(delete_topics, settings, self.topics)
+            await create_topics(settings, self.topics, partitions, None)
+            self._outputs = await partitions_of(settings, *self.topics.intents.values())
+            read_carefully()
+            self._consumer = AIOKafkaConsumer(**settings.kafka_client(), auto_offset_reset="earliest")
+            stack.push_async_callback(stop_consumer, self._consumer)
+            stack.push_async_callback(self._prober.stop)
+            stack.push_async_callback(self._sender.stop)
+            await self._consumer.start()
+            self._consumer.assign(self._outputs)
+            yield
+
+    def environment(self) -> dict[str, str]:
+        """For a worker that runs in another folder."""
+        settings = self.settings
+        paths = {"MODEL": settings.model, "ROUTES": settings.routes, "REFERENCE": settings.reference}
+        values = {"BROKER": settings.broker, "REDIS_URL": settings.redis_url, "NAMESPACE": settings.namespace}
+        values |= {name: str(Path(path).resolve()) for name, path in paths.items() if path}
+        return {f"DEIXIS_{name}": value for name, value in values.items()}
+
+    async def send(self, events: Sequence[Event]) -> None:
+        """Kafka does not order one topic against another, so the context goes first."""
+        for kind in ("screens", "prompts", "utterances"):
+            records = [(event.device, event.value) for event in events if event.kind == kind]
+            for start in range(0, len(records), _SENT_TOGETHER):
+                await self._sender.send(getattr(self.topics, kind), records[start : start + _SENT_TOGETHER])
+
+    async def answered(self) -> int:
+        """How many answers Kafka has. It costs the brokers far less than reading them."""
+        while (ends := await self._prober.ends(self._outputs)) is None:  # noqa: ASYNC110 - It was slow.
+            await asyncio.sleep(0.1)
+        return sum(ends.values())
+
+    async def answers(self, utterances: Collection[str], patience: float) -> list[tuple[float, Answer]]:
+        """Theirs, each with when it was read, until all have one or none has come for `patience` seconds."""
+        found, waiting, last = list[tuple[float, Answer]](), set(utterances), time.time()
+        while waiting and time.time() - last < patience:
+            polled = await poll(self._consumer, 0.1, _POLL_BYTES)
+            last = time.time() if polled.records else last
+            for records in polled.records.values():
+                for record in records:
+                    if (answer := _decode(record.value or b"")).utterance_id in utterances:
+                        found.append((last, answer))
+                        waiting.discard(answer.utterance_id)
+        return found
+
+    async def redis_use(self) -> tuple[float, int]:
+        """Its CPU seconds and its bytes, for all its clients. Zeros where it will not say."""
+        with suppress(RedisError, KeyError):
+            info = await self._redis.info()
+            return info["used_cpu_user"] + info["used_cpu_sys"], info["used_memory"]
+        return 0.0, 0
+
+    async def _clear_redis(self) -> None:
+        async with self._redis as redis:
+            cursor = None
+            while cursor != 0:
+                cursor, keys = await redis.scan(cursor or 0, self.settings.qualified("*"), 2000)
+                if keys:
+                    await redis.unlink(*keys)
