@@ -3,6 +3,8 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 LOCK := deploy/requirements.lock
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
+# Compiling all that is installed takes minutes. This compiles what the commands and the worker import.
+COMPILE := PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import numpy.ma, stream.cli, stream.worker.faust_support'
 
 .PHONY: demo test lint faults limits accuracy variants dialogue starter dashboards lock \
 	bench bench-scale bench-dialogue bench-gpu bench-f1 bench-drift bench-monitoring
@@ -84,9 +86,11 @@ $(BIN)/python:
 .venv/demo.ok: pyproject.toml $(LOCK) | $(BIN)/python
 	@echo "Installing into .venv ..."
 	@$(INSTALL) --editable '.[demo]'
+	@$(COMPILE)
 	@touch $@
 
 .venv/dev.ok: pyproject.toml $(LOCK) | $(BIN)/python
 	@echo "Installing into .venv, with torch ..."
 	@$(INSTALL) --editable '.[demo,dev,gpu,train]'
+	@$(COMPILE)
 	@touch $@ .venv/demo.ok

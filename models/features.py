@@ -122,10 +122,15 @@ class Featurizer:
         texts = [request.text for request in requests]
         shown = _Screens.of(screens)
         said, titles = self._read(texts), self._read(shown.titles)
+        roles, edges = triage.roles(said.hashes), [*said.words.starts.tolist(), None]
         mentions = {
             row: found
             for row, suspects in self._worth_searching(said.hashes, titles.hashes, shown).items()
-            if (found := self.find(texts[row], screens[row], suspects))
+            if (
+                found := self.find.search(
+                    texts[row], roles[edges[row] : edges[row + 1]], screens[row], suspects
+                )
+            )
         }
         types = map(self._type_ids.get, map(_TYPE, shown.items), repeat(PAD))
         return Features(

@@ -33,52 +33,66 @@ def to_tags(example: Example, label_ids: Mapping[str, int]) -> list[int]:
     return tags
 
 
-def best_taggings(scores: Floats, lengths: Ints) -> Floats:
+class Taggings:
     """For each token and tag, the score of the best tagging that gives the token that tag.
 
-    From [tokens, tags - 1, rows] to [tokens, tags, rows]: rows come last so that each step is one short
-    vector operation. The highest at each token together make the best tagging, as Viterbi's would.
+    The highest at each token together make the best tagging, as Viterbi's would. Arrays are [tokens, labels,
+    rows]: rows come last so that each step is one short vector operation.
     """
-    tokens, tags, rows = scores.shape
-    best = np.zeros((tokens, tags + 1, rows), np.float32)
-    if not tags:
-        return best
-    if lengths.min() < tokens:
-        scores = scores + (IMPOSSIBLE * (np.arange(tokens)[:, None, None] >= lengths)).astype(np.float32)
-    begins, continues = scores[:, ::2], scores[:, 1::2]
-    # `free` is the best score so far, and `within` the best for each label that is in the middle of a slot.
-    free, within = best[0, OUTSIDE], np.full((tags // 2, rows), IMPOSSIBLE, np.float32)
-    for at in range(tokens):
-        best[at, OUTSIDE] = free
-        begun = np.add(free, begins[at], best[at, 1::2])
-        within = np.maximum(begun, np.add(within, continues[at], best[at, 2::2]))
-        free = np.maximum(free, np.maximum.reduce(within))
-    # The same for what follows each token.
-    free_after, within_after = np.zeros((tokens, rows), np.float32), np.zeros(begins.shape, np.float32)
-    for at in range(tokens - 1, 0, -1):
-        free = np.maximum(
-            free_after[at], np.maximum.reduce(within_after[at] + begins[at]), out=free_after[at - 1]
+
+    def __init__(self, scores: Floats, lengths: Ints, rows: Rows) -> None:
+        """Of these rows in `scores`, which is [tokens, tags - 1, rows]. They are then numbered from 0."""
+        tokens, labels = len(scores), scores.shape[1] // 2
+        begins, continues = (
+            scores.take(rows, 2).reshape(tokens, labels, 2, len(rows)).transpose(2, 0, 1, 3).copy()
         )
-        np.maximum(within_after[at] + continues[at], free, out=within_after[at - 1])
-    best[:, OUTSIDE] += free_after
-    best[:, 1::2] += within_after
-    best[:, 2::2] += within_after
-    return best
+        past, short = (np.arange(tokens)[:, None] >= lengths[rows]).nonzero()
+        begins[past, :, short] = continues[past, :, short] = IMPOSSIBLE
+        # Backwards first: the best score of what follows a token, if it ends a slot and if it need not.
+        self._outside, self._after = np.zeros((tokens, len(rows)), np.float32), np.zeros_like(begins)
+        highest, free, after = np.maximum.reduce, self._outside, self._after
+        for at in range(tokens - 1, 0, -1):
+            np.maximum(free[at], highest(after[at] + begins[at], initial=IMPOSSIBLE), out=free[at - 1])
+            np.maximum(after[at] + continues[at], free[at - 1], out=after[at - 1])
+        # Then the best so far, and the best for each label that is in the middle of a slot.
+        before, within = np.zeros(len(rows), np.float32), np.full_like(begins[0], IMPOSSIBLE)
+        self._inside = np.empty_like(self._outside)
+        for at in range(tokens):
+            free[at] += before
+            begins[at] += before
+            continues[at] += within
+            within = np.maximum(begins[at], continues[at])
+            before = np.maximum(before, highest(within, initial=IMPOSSIBLE))
+            highest(within + after[at], out=self._inside[at], initial=IMPOSSIBLE)
+        self._begins, self._continues = begins, continues
+
+    def in_slots(self) -> tuple[Rows, ...]:
+        """The tokens and rows whose best tag is not 0."""
+        return (self._inside > self._outside).nonzero()
+
+    def at(self, tokens: Rows, rows: Rows) -> Floats:
+        """Every tag's score, along a new last axis."""
+        after = self._after[tokens, :, rows]
+        best = np.empty((*after.shape[:-1], 2 * after.shape[-1] + 1), np.float32)
+        best[..., OUTSIDE] = self._outside[tokens, rows]
+        best[..., 1::2] = self._begins[tokens, :, rows] + after
+        best[..., 2::2] = self._continues[tokens, :, rows] + after
+        return best
 
 
 def choose_tags(scores: Floats, lengths: Ints) -> tuple[Ints, Floats]:
-    """[rows, tokens] of the best tags, and where they are not 0 their softmax over `best_taggings`."""
+    """[rows, tokens] of the best tags, and where they are not 0 their softmax over `Taggings`."""
     shape = scores.shape[2], len(scores)
     tags, confidences = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     # Where no tag scores over 0 nothing beats the empty tagging, and so it is in most rows.
     is_possible = (scores.max(1, initial=0) > 0) & (np.arange(len(scores))[:, None] < lengths)
     if len(some := is_possible.any(0).nonzero()[0]):
-        taggings = best_taggings(scores.take(some, 2), lengths[some])
-        highest = taggings.max(1)
-        tokens, rows = (highest > taggings[:, OUTSIDE]).nonzero()
-        tagged = taggings[tokens, :, rows] - highest[tokens, rows, None]
-        tags[some[rows], tokens] = tagged.argmax(1)
-        confidences[some[rows], tokens] = 1 / np.exp(np.maximum(tagged, -30)).sum(1)
+        taggings = Taggings(scores, lengths, some)
+        tokens, rows = taggings.in_slots()
+        best, rows = taggings.at(tokens, rows), some[rows]
+        tags[rows, tokens] = chosen = best.argmax(1)
+        best -= best[np.arange(len(best)), chosen, None]
+        confidences[rows, tokens] = 1 / np.exp(np.maximum(best, -30)).sum(1)
     return tags, confidences
 
 

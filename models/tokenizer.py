@@ -22,17 +22,18 @@ _TOKEN = regex.compile(
 )
 _ACCENTS_AND_JOINERS = regex.compile(r"[\u0300-\u036f\u00ad\u200c\u200d\ufe0f]")
 
+# The searches below keep the interpreter's lock. They are short, and winning it back is not.
 Span = tuple[int, int]
 
 
 def spans(text: str) -> list[Span]:
     """Where each token starts and ends."""
-    return [match.span() for match in _TOKEN.finditer(text)]
+    return [match.span() for match in _TOKEN.finditer(text, concurrent=False)]
 
 
 def tokens(text: str) -> list[str]:
     """Each token without its case, accents or typographic variants."""
-    return [normalise(token) for token in _TOKEN.findall(text)]
+    return [normalise(token) for token in _TOKEN.findall(text, concurrent=False)]
 
 
 def normalise(token: str) -> str:

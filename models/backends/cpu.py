@@ -22,6 +22,8 @@ class CpuBackend:
         options.enable_mem_pattern = False  # It would keep a plan for every shape of batch.
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self._session.disable_fallback()
+        self._session._model_bytes = None  # It kept them only to fall back with.
         self._inputs = [node.name for node in self._session.get_inputs()]
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scores]:

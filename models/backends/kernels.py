@@ -148,7 +148,7 @@ def _tags(
     L: tl.constexpr,  # The labels, as a tile.
     ROWS: tl.constexpr,
 ) -> None:
-    """`tagging.best_taggings` and `choose_tags` for ROWS utterances, from [rows, tokens, 2 * LABELS + 1]."""
+    """`tagging.choose_tags` for ROWS utterances, from [rows, tokens, 2 * LABELS + 1]."""
     row = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None]
     label = tl.arange(0, L)[None, :]
     length = tl.load(lengths + row, mask=row < row_count, other=0)

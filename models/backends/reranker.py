@@ -46,8 +46,9 @@ class Reranker(CpuBackend):
 
     def shortlists(self, batch: Batch, outputs: Outputs) -> tuple[Shortlist, Shortlist]:
         intents, tokens, _ = outputs
-        taggings = np.ascontiguousarray(
-            tagging.best_taggings(tokens[:, :-1], batch.lengths).transpose(2, 0, 1)
+        rows = np.arange(len(intents))
+        taggings = tagging.Taggings(tokens[:, :-1], batch.lengths, rows).at(
+            np.arange(len(tokens)), rows[:, None]
         )
         tags = np.exp(taggings - taggings.max(2, keepdims=True))
         return (

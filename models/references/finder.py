@@ -1,6 +1,7 @@
 """Every mention in a request. Where two overlap the longer wins, so a title can look like a position."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from models import tokenizer
 from models.memo import Memo
@@ -11,7 +12,7 @@ from models.schema import Item
 
 # These bound the work for a request that is long, or that shares a word with very many aliases.
 SEARCHED_TOKENS, SEARCHED_TITLES = 128, 600
-
+_FOCUSED = attrgetter("focused")
 
 Titles = Sequence[tuple[int, str]]  # Names and aliases, each with its item's index.
 
@@ -31,15 +32,16 @@ class Finder:
         self._roles = Memo(self._roles_in, 50_000, 32).__getitem__
         self._spellings = Memo(_spellings, 50_000, 32).__getitem__
 
-    def __call__(self, text: str, screen: Sequence[Item], titles: Titles | None = None) -> list[Mention]:
-        """In the order that they were said. `titles` are those to look for, if not all."""
-        if titles is None:
-            titles = titles_of(screen)
-        pieces = text.split()
-        roles = "".join(map(self._roles, pieces))[:SEARCHED_TOKENS]
+    def __call__(self, text: str, screen: Sequence[Item]) -> list[Mention]:
+        """In the order that they were said."""
+        return self.search(text, "".join(map(self._roles, text.split())), screen, titles_of(screen))
+
+    def search(self, text: str, roles: str, screen: Sequence[Item], titles: Titles) -> list[Mention]:
+        """The same, given its tokens' roles and the titles that are worth looking for."""
+        roles = roles[:SEARCHED_TOKENS]
         found: list[Mention] = []
         if (phrases := positions.phrases[roles]) or titles:
-            words = "".join(map(self._spellings, pieces)).split(" ")[: len(roles)]
+            words = "".join(map(self._spellings, text.split())).split(" ")[: len(roles)]
             for phrase in phrases:
                 if mention := positions.resolve(phrase, roles, words, screen, self._nouns):
                     found.append(mention)
@@ -47,12 +49,8 @@ class Finder:
                 found = _without_overlaps(found + named, words)
             if found:
                 self._refine(found, roles, words, screen)
-        if (
-            not found
-            and 0 < len(roles) < SEARCHED_TOKENS
-            and (focused := tuple([n for n, item in enumerate(screen) if item.focused]))
-        ):
-            return [Mention(0, 0, Kind.FOCUS, focused)]
+        if not found and 0 < len(roles) < SEARCHED_TOKENS and any(map(_FOCUSED, screen)):
+            return [Mention(0, 0, Kind.FOCUS, tuple([n for n, item in enumerate(screen) if item.focused]))]
         return found
 
     def _roles_in(self, piece: str) -> str:
@@ -62,7 +60,7 @@ class Finder:
     def _refine(self, found: list[Mention], roles: str, words: list[str], screen: Sequence[Item]) -> None:
         """What the words around each mention add to it."""
         for at, (first, _, kind, items) in enumerate(found):
-            if kind in NAMING and len(items) > 1:
+            if len(items) > 1 and kind in NAMING:
                 before = found[at - 1] if at else None
                 if before and before.kind is Kind.ORDINAL and before.last == first - 1:  # "the second rocky"
                     said = slice(before.first, first)

@@ -73,6 +73,7 @@ _COUNTS = {
     "bare": (Kind.NUMBER, 1, 0),
     "one": (Kind.NUMBER, 1, 0),  # Only in a request as short as "play one".
 }
+_FROM_END = {"l": 0, "g": 0, "q": 1}
 _VALUES = numbers.CARDINALS | numbers.ORDINALS | _MISHEARD | {"forth": 4, "next": 2}
 _RELATIVE = re.compile(r"[1rk][.gdx]{0,3}(?P<way>[ab])e?$")
 _TYPE_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+")
@@ -106,13 +107,15 @@ class Phrase(NamedTuple):
 def _parse(roles: str) -> tuple[Phrase, ...]:
     found = []
     for match in _PHRASE.finditer(roles.replace("eg", "el").replace("fg", "fl")):
-        starts = {name: match.start(name) for name, said in match.groupdict().items() if said}
-        part = next((name for name in ("rank", *_COUNTS) if name in starts), "")
-        noun = next((starts[name] for name in _NOUN_PARTS if name in starts), None)
-        first, last = starts.get("one", starts.get("the", match.start())), starts.get("one", match.end() - 1)
-        guess = starts["noun"] if match["noun"] == OTHER else None
+        start = match.start
+        part = next(filter(match.group, ("rank", *_COUNTS)), "")
+        noun = next(map(start, filter(match.group, _NOUN_PARTS)), None)
+        first, last = start("the" if match["the"] else 0), match.end() - 1
+        if part == "one":
+            first = last = start(part)
+        guess = start("noun") if match["noun"] == OTHER else None
         if guess is not None:
-            noun, last = starts.get("back_noun"), starts["tail"] - 1
+            noun, last = start("back_noun") if match["back_noun"] else None, start("tail") - 1
         found.append(Phrase(first, last, part, slice(*match.span(part or 0)), noun, guess))
     return tuple(found)
 
@@ -152,9 +155,11 @@ def ranked(word: str, role: str, among: Sequence[int], screen: Sequence[Item]) -
     if role in ("x", "v", "a", "b"):  # "Next" and "the one above" count from the focus.
         focus = next((n for n, index in enumerate(among, start=1) if screen[index].focused), None)
         return nth(focus + (1 if role in ("x", "a") else -1), among) if focus else ()
-    middle = (len(among) + 1) // 2 if len(among) % 2 else 0
-    fixed = {"p": 1, "l": len(among), "g": len(among), "q": len(among) - 1, "m": middle}
-    return nth(fixed.get(role, value(word)), among)
+    if role == "m":
+        return nth((len(among) + 1) // 2 if len(among) % 2 else 0, among)
+    return nth(
+        len(among) - _FROM_END[role] if role in _FROM_END else 1 if role == "p" else value(word), among
+    )
 
 
 def step(roles_before: str) -> int:

@@ -17,9 +17,11 @@ from models.references import names, positions, spelling
 Ints = NDArray[np.int32]
 Wide = NDArray[np.int64]
 
-COLUMNS = 6  # Flags, then hashes of the letters, the consonants, the sounds, the first sounds and the last.
+# Flags with the role, then hashes of the letters, the consonants, the sounds, the first sounds and the last.
+COLUMNS = 6
 _FLAGS = 0
 _SAID, _TELLING, _COUNTS, _POINTS, _ONE_LETTER = 1, 2, 4, 8, 16
+_ROLE_SHIFT = 8
 _END = 5  # How many sounds at each end of a word are hashed. A slip spoils only one end.
 _FEWEST_SOUNDS, _FEWEST_CONSONANTS = 3, 4  # Fewer are shared by too many words.
 _COUNT_BITS, _KEY_BITS = 5, 28
@@ -39,7 +41,7 @@ def hashes(token: str, nouns: positions.Nouns) -> list[int]:
     sound, role = names.sounds[word], positions.role(token, word, nouns)
     flags = _SAID * bool(word) + _TELLING * bool(word and word not in names.FUNCTION_WORDS)
     flags += _COUNTS * (role in positions.COUNTING_ROLES) + _POINTS * (role in positions.POINTING_ROLES)
-    flags += _ONE_LETTER * (len(word) == 1)
+    flags += _ONE_LETTER * (len(word) == 1) + (ord(role) << _ROLE_SHIFT)
     consonants = sound.replace("a", "")
     return [
         flags,
@@ -61,6 +63,11 @@ def _counting(salt: str) -> Memo[int]:
 
 
 _LETTERS, _CONSONANTS, _SOUNDS = Memo(_hash, 10_000, 1), _counting("!"), _counting("?")
+
+
+def roles(texts: Tokens) -> str:
+    """Each token's, as `positions` has them."""
+    return str((texts.hashes[_FLAGS] >> _ROLE_SHIFT).astype(np.uint8), "ascii")
 
 
 def with_positions(requests: Tokens, can_point: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -57,7 +57,5 @@ def test_the_commands(lines, starter, tmp_path, capsys):
         answers, seconds, memory = measure(*command)
         assert answers == lines
         with capsys.disabled():
-            print(
-                f"\n{command[0]:8}{lines:10,} lines {seconds:6.2f} s, {lines / seconds:7,.0f} a second, {memory} MB",
-                end=" ",
-            )
+            rate = f"{seconds:6.2f} s, {lines / seconds:7,.0f} a second"
+            print(f"\n{command[0]:8}{lines:10,} lines {rate}, {memory} MB", end=" ")

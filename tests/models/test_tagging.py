@@ -26,10 +26,10 @@ def every_tagging(row):
 @pytest.mark.parametrize("row", range(len(LENGTHS)))
 def test_decoding_finds_the_best_tagging(row):
     scored = every_tagging(row)
-    best = tagging.best_taggings(SCORES.transpose(1, 2, 0), LENGTHS)
+    best = tagging.Taggings(SCORES.transpose(1, 2, 0), LENGTHS, np.array([0, row])).at(np.arange(4), 1)
     for token, tag in {pair for tags in scored for pair in enumerate(tags)}:
         wanted = max(score for tags, score in scored.items() if tags[token] == tag)
-        assert best[token, tag, row] == pytest.approx(wanted, abs=1e-4)
+        assert best[token, tag] == pytest.approx(wanted, abs=1e-4)
     chosen, _ = tagging.choose_tags(SCORES.transpose(1, 2, 0), LENGTHS)
     assert tuple(chosen[row]) == (*max(scored, key=scored.get), *[0] * (4 - LENGTHS[row]))
 
