@@ -13,13 +13,13 @@ Rows = NDArray[np.intp]
 PAD = 0
 
 _PADDING = np.array([PAD], np.int32)
-_PAIR_HASH = 7919
+PAIR_HASH = 7919
 _Ids = TypeVar("_Ids", bound=Any)  # In numpy or in torch, 64 bits wide.
 
 
 def pair_bucket(before: _Ids, word: _Ids, buckets: int) -> _Ids:
     """For a word with the one before it. Padding gets bucket 0, which nothing else does."""
-    return cast(_Ids, ((before * _PAIR_HASH + word) % buckets + 1) * word.clip(max=1))
+    return cast(_Ids, ((before * PAIR_HASH + word) % buckets + 1) * word.clip(max=1))
 
 
 class Ragged(NamedTuple):

@@ -45,9 +45,11 @@ class MarkTable(nn.Module):
             nn.Parameter(torch.zeros(size, spec.widths.word)) for size in marking.shape(spec)
         )
 
+    def table(self) -> Tensor:
+        return (self.types[:, None, None] + self.counts[:, None] + self.places).flatten(0, 2)
+
     def forward(self, marks: Tensor) -> Tensor:
-        table = self.types[:, None, None] + self.counts[:, None] + self.places
-        return nn.functional.embedding(marks, table.flatten(0, 2))
+        return nn.functional.embedding(marks, self.table())
 
 
 class Tagger(nn.Module):

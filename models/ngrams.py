@@ -30,6 +30,10 @@ def prompt_words(asked: Tensor) -> Tensor:
     return (asked.long() % _PROMPT_BUCKETS + 1) * (asked != PAD)
 
 
+def _total(ids: Tensor, table: Tensor) -> Tensor:
+    return nn.functional.embedding(ids, table).float().sum(1)
+
+
 class NGrams(nn.Module):
     """Each word, pair, mark, key and word of the prompt adds a row of logits.
 
@@ -61,24 +65,23 @@ class NGrams(nn.Module):
         self.register_buffer("steps", torch.zeros(2 + self.sees_prompts))
         self.register_buffer("bias", torch.zeros(spec.classes))
 
-    def forward(self, batch: Sequence[Tensor]) -> Tensor:
-        def total(ids: Tensor, table: Tensor) -> Tensor:
-            return nn.functional.embedding(ids, table).float().sum(1)
-
-        words, _, marks, types, _, heard, doubts, _, asked, *_ = batch
-        said = total(words, self.words) + total(word_pairs(words, len(self.pairs) - 1), self.pairs)
+    def of_text(self, words: Tensor, marks: Tensor, heard: Tensor, doubts: Tensor) -> Tensor:
+        said = _total(words, self.words) + _total(word_pairs(words, len(self.pairs) - 1), self.pairs)
         if self.sees_doubts:
             for ids, table in zip(heard_terms(heard, len(self.words)), (self.words, self.pairs), strict=True):
                 said = said + (nn.functional.embedding(ids, table).float() * doubts[..., None]).sum(1)
-        logits = said * (self.steps[0] / total(words, self.weights).clamp(min=1).sqrt()) + self.bias
+        logits = said * (self.steps[0] / _total(words, self.weights).clamp(min=1).sqrt()) + self.bias
+        return logits + _total(marks, self.marks) * self.steps[1] if self.sees_marks else logits
+
+    def forward(self, batch: Sequence[Tensor]) -> Tensor:
+        words, _, marks, types, _, heard, doubts, _, asked, *_ = batch
+        logits = self.of_text(words, marks, heard, doubts)
         if self.sees_keys:
             logits = logits + screen_encoders.keys(types, len(self.keys)) @ self.keys
-        if self.sees_marks:
-            logits = logits + total(marks, self.marks) * self.steps[1]
 
         def of_prompt() -> Tensor:
             count = encoders.lengths_of(asked)[:, None].float().clamp(min=1)
-            return total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
+            return _total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
 
         if self.sees_prompts:
             logits = logits + zeros_if_single(asked, 1, len(self.bias), of_prompt)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from models.backends import Scores
-from models.backends.kernels import read_scores
+from models.backends.kernels.decoding import read_scores
 from models.dialogue.sentences import ACT_GROUPS, SENTENCE_TOKENS
 from models.features import FRACTIONAL, SIDES, Batch
 from models.network import Network

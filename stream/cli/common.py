@@ -10,6 +10,7 @@ import msgspec
 
 from models.bundle import Bundle
 from models.model import Model
+from stream.garbage import collect_seldom
 from stream.settings import Settings
 
 model_option = click.option(
@@ -27,7 +28,9 @@ def load_bundle(model: str | None, settings: Settings) -> Bundle:
 
 
 def load_model(model: str | None, settings: Settings) -> Model:
-    return Model.load(Path(model or settings.model), settings.device)
+    loaded = Model.load(Path(model or settings.model), settings.device)
+    collect_seldom()
+    return loaded
 
 
 def plain(text: str) -> str:

@@ -1,7 +1,6 @@
 """A running worker's parts, and what each agent does with them."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -13,6 +12,7 @@ from prometheus_client import generate_latest
 from models.drift_reference import Reference
 from models.model import Model
 from stream.core.routing import Router
+from stream.garbage import collect_seldom
 from stream.quality.drift import Detector
 from stream.quality.sampling import Sampler
 from stream.settings import Settings
@@ -68,9 +68,7 @@ class Pipeline:
         self._source = Source(settings, self._topics, self._metrics, self.sampling.settled)
         self._sink = Sink(settings, self._topics)
         self.vitals = Vitals(self._source, settings.stuck_after_s)
-        # Batches make many short-lived objects and hardly any cycles.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        collect_seldom()
 
     def _open_monitoring(self, reference: Reference | None, missing: Sequence[str]) -> None:
         settings, topics, metrics, model = self._settings, self._topics, self._metrics, self._model

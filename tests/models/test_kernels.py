@@ -18,6 +18,7 @@ from tests.support.batches import batch_of, tensors
 from tests.support.events import FILMS, as_items
 
 kernels = pytest.importorskip("models.backends.kernels", reason="Triton runs on Linux only")
+decoding = pytest.importorskip("models.backends.kernels.decoding")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 pytestmark = pytest.mark.filterwarnings(
@@ -26,22 +27,30 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 @pytest.mark.parametrize(
-    ("variant", "widths"),
+    ("variant", "widths", "labels"),
     [
-        ("match", Widths(context=16)),
-        ("cnn", Widths(24, 10, 7, 40)),
-        ("keys-values", Widths(context=7)),
-        ("baseline", Widths(hidden=128)),
+        ("match", Widths(context=16, pairs=101), 9),
+        ("cnn", Widths(24, 10, 7, 40, 20, 37), 140),
+        ("keys-values", Widths(context=7), 4),
+        ("baseline", Widths(hidden=128), 9),
     ],
 )
-def test_fused_modules_score_as_torch_does(variant, widths):
+def test_fused_modules_score_as_torch_does(variant, widths, labels):
     torch.manual_seed(0)
-    spec = Spec(variant, widths, ("intent",) * 9, ("slot",) * 4, ("type",) * 9, words=("word",) * 50)
+    spec = Spec(
+        variant, widths, ("intent",) * labels, ("slot",) * (labels // 2), ("type",) * 9, words=("word",) * 50
+    )
     table = torch.randn(50, widths.word)
     table[0] = 0
     network = Network(spec, WordTable(table)).to(DEVICE).eval().requires_grad_(False)
     for parameter in network.parameters():
         parameter.normal_(std=0.25)  # Large enough for every gate and peephole to matter.
+    ngrams = network.ngrams
+    for table in (ngrams.words, ngrams.pairs, *([ngrams.marks] if ngrams.sees_marks else [])):
+        table[1:].random_(-127, 128)
+    ngrams.weights[0], ngrams.steps[:] = 0, torch.tensor([0.01, 0.003])
+    ngrams.weights[1:].uniform_(0, 3)
+    ngrams.bias.normal_()
     lengths = torch.randint(1, 7, (19,))
     real = torch.arange(6) < lengths[:, None]
     words, marked = (torch.randint(1, size, (19, 6)) * real for size in (50, marks.count(spec)))
@@ -76,7 +85,7 @@ def test_the_kernel_decodes_as_the_cpu_does(labels):
     lengths = rng.integers(1, 8, 19, np.int32)
     tokens = rng.normal(-3, 2, (7, 2 * labels + 1, 19)).astype("f4")
     inputs = (torch.tensor(part, device=DEVICE) for part in (rng.random((19, 5), "f4"), tokens, lengths))
-    *_, tags, confidences, pointing = (part.cpu().numpy() for part in kernels.read_scores(*inputs))
+    *_, tags, confidences, pointing = (part.cpu().numpy() for part in decoding.read_scores(*inputs))
     wanted, wanted_confidences = tagging.choose_tags(tokens[:, :-1], lengths)
     assert wanted.any() == bool(labels)
     np.testing.assert_array_equal(tags, wanted)
