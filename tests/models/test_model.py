@@ -5,14 +5,19 @@ import random
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from models.backends.cuda import load_network
+from models.batching import Batching, alike
 from models.bundle import STARTER, Bundle
 from models.errors import UserError
 from models.examples import Query
+from models.features import Featurizer
+from models.lexicon import RESERVED_WORDS
 from models.model import Model
-from models.schema import Item
+from models.schema import Item, Prompt
 from tests.support.batches import batch_of, tensors
 from tests.support.events import BOOKS, FILMS, as_items
 
@@ -109,3 +114,26 @@ def test_an_unsure_answer_becomes_out_of_scope_only_where_training_had_that_inte
     refused, kept = (Model("m", spec, starter.backend).predict([request])[0] for spec in (strict, without))
     assert (refused.intent, refused.slots, refused.referent) == ("OutOfScope", (), None)
     assert (kept.intent, kept.confidence) == ("PlayAction<Movie>", refused.confidence)
+
+
+def test_the_graph_skips_the_dialogue_only_where_no_row_has_any(starter):
+    alone, brief = Query("seven"), Query("seven", prompt=Prompt("When"))
+    network = load_network(Bundle.load(STARTER))
+    for requests in ([alone, alone], [brief, brief], [alone, brief]):
+        batch = batch_of(starter.spec, requests)
+        assert (batch.asked.shape[1] > 1) == (len(batch.said) > 1) == (brief in requests)
+        with torch.no_grad():  # Wider inputs leave nothing out.
+            whole = network(*tensors(batch._replace(asked=np.pad(batch.asked, ((0, 0), (0, 1))))))[0]
+        np.testing.assert_allclose(starter.backend.outputs(batch)[0], whole, atol=1e-4)
+
+
+@given(st.lists(st.tuples(st.integers(1, 300), st.sampled_from([0, 5, 50, 500])), max_size=60))
+def test_every_row_is_in_one_batch_and_none_is_too_large(starter, sizes):
+    item = Item("i", "Onscreen_Book", "Emma")
+    features = Featurizer(replace(starter.spec, words=RESERVED_WORDS, variant="cnn"))(
+        [Query("a " * tokens, (item,) * items) for tokens, items in sizes]
+    )
+    groups = list(alike(features, np.arange(len(sizes)), Batching(rows=32, overhead=20)))
+    assert sorted(row for group in groups for row in set(group)) == list(range(len(sizes)))
+    for group in groups:
+        assert len(group) == 2 or 2 < len(group) <= 32 * 16 // max(16, *(max(sizes[row]) for row in group))

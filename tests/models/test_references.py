@@ -9,7 +9,7 @@ from models.bundle import Spec, Targets, Widths
 from models.examples import Query
 from models.features import Featurizer
 from models.lexicon import RESERVED_WORDS
-from models.references import choice, numbers
+from models.references import choice, names, numbers, spelling
 from models.references.mentions import Kind
 from models.schema import Item, Slot
 
@@ -258,3 +258,24 @@ def test_triage_loses_hardly_any_referent_that_a_full_search_finds(generated):
     lost = [n for n in findable if not has_referent(generated[n], in_batch.get(n, []))]
     assert len(findable) > 800
     assert len(lost) <= len(findable) // 200
+
+
+def test_the_quick_check_of_a_name_passes_whatever_a_search_finds(generated):
+    """Each name is tried with every request near it, most of which have nothing to do with it."""
+    passed = refused = 0
+    for example, other in zip(generated * 2, generated + generated[::-1], strict=True):
+        words = list(map(spelling.spell, tokenizer.tokens(example.text)))
+        spelled, heard = names.Joined(words), names.Joined(list(map(spelling.sound, words)), merge=True)
+        assert heard.text == names.merged(heard.tokens)
+        for item in other.screen or ():
+            may_match = names.may_match(item.name, spelled.text, heard.text)
+            assert may_match or not names.matches(item.name, spelled, heard, [False] * (len(words) + 1))
+            passed, refused = passed + may_match, refused + (not may_match)
+    assert min(passed, refused) > 1000
+
+
+def test_requests_that_share_a_screen_find_only_their_own_mentions():
+    screen = (*films("Heat", "Alien"), Item("c", "Movie", "Se7en", aliases=("Seven Sins",)))
+    requests = [Query(text, screen) for text in ("play alien", "hello", "play seven sins", "play heat")]
+    found = FEATURIZE([*requests, Query("play alien", films("Rocky"))]).mentions
+    assert {row: [m.items for m in each] for row, each in found.items()} == {0: [(1,)], 2: [(2,)], 3: [(0,)]}

@@ -4,9 +4,7 @@ from hypothesis import strategies as st
 
 from models import tokenizer
 from models.bundle import Spec, Widths
-from models.examples import Query
-from models.features import Featurizer
-from models.lexicon import RESERVED_WORDS
+from models.lexicon import RESERVED_WORDS, Lexicon
 
 AWKWARD = "aZß İ'’s1.\u0301\u200d\u00a0\u00ad\u001c\u200b\u3000\t🎬👩🏽🇫🇷東कि"
 texts = st.text(AWKWARD) | st.text()
@@ -36,9 +34,11 @@ def test_every_letter_and_digit_is_in_exactly_one_token(text):
     assert {index for index, character in enumerate(text) if character.isalnum()} <= set(covered)
 
 
-@given(texts)
-def test_the_featurizers_ids_are_those_of_the_tokens(text):
-    tokens = tokenizer.tokens(text)
-    words = [*RESERVED_WORDS, *dict.fromkeys(tokens)]
-    ids = Featurizer(Spec("cnn", Widths(), (), (), (), words))([Query(text)]).words
-    assert [words[index] for index in ids.values[: ids.lengths[0]]] == tokens
+@given(st.lists(texts | st.text("\0 a."), max_size=4))
+def test_the_lexicon_reads_many_texts_as_the_tokenizer_reads_each(many):
+    words = [*RESERVED_WORDS, *{token for text in many for token in tokenizer.tokens(text)}]
+    read = Lexicon(Spec("cnn", Widths(), (), (), (), words))(many)
+    for text, start, length in zip(many, read.words.starts, read.words.lengths, strict=True):
+        own = slice(start, start + length)
+        assert [words[index] for index in read.words.values[own]] == tokenizer.tokens(text)
+        assert list(zip(*read.spans[:, own].tolist(), strict=True)) == tokenizer.spans(text)
