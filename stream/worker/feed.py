@@ -70,6 +70,11 @@ class ContextFeed:
         self.has_prompts |= any(feed == "prompts" for feed, _ in ends)
         return ends
 
+    def has_yet_to_read(self, ends: Mapping[Part, int]) -> bool:
+        """Whether one of its partitions that is not paused goes on beyond what it has handled."""
+        behind = {p for p, part in self._partitions.items() if self.handled[p] < ends.get(part, 0)}
+        return bool(behind and behind - self.paused())
+
     async def attach(self, now: int) -> None:
         """Records fetched before this are of no use: fetch again."""
         await self._store.attach(now)

@@ -33,6 +33,7 @@ BATCH = 2048 * LEAST_WEIGHT  # A batch takes what is ready, up to about this wei
 MOST_HELD = 50_000 * LEAST_WEIGHT
 _CONTEXT_BYTES = 2 << 20  # Of the screens in a batch, if they are of the usual size.
 _LONGEST_STEP = 1.0  # Other workers may be waiting for the screens in the next fetch.
+IDLE_PATIENCE, _FETCH_PATIENCE, _HOLDING_PATIENCE = 0.1, 0.02, 0.002
 _SLOW_PATIENCE = 5.0  # How long an utterance waits for a Redis that is slow.
 
 
@@ -68,13 +69,17 @@ class Joiner:
         self._answered = RecentAnswers()
         self.redis = RedisLink(self._feed, store, clock)
         self._failing_since: float | None = None  # Of the lookups.
+        self._last_fence: dict[Part, int] = {}
         self._given_up: set[Part | None] = set()
         self.too_late = Counter[Feed]()  # For the caller to take.
 
     @property
-    def is_holding(self) -> bool:
-        """Whether it needs another step soon, even if nothing more is fetched."""
-        return bool(self._gate.held())
+    def patience(self) -> float:
+        """How long its next step may wait for records, in seconds."""
+        if not self._gate.held():
+            return IDLE_PATIENCE
+        # Records that it knows to be in Kafka are on their way, and a step without them would be wasted.
+        return _FETCH_PATIENCE if self._feed.has_yet_to_read(self._last_fence) else _HOLDING_PATIENCE
 
     async def step(self, fetch: Fetch) -> AsyncIterator[Batch]:
         self._hold_utterances(fetch)
@@ -136,6 +141,7 @@ class Joiner:
         slices = self._gate.wanting_fence(self._clock())
         if slices and (ends := await self._feed.ends()):
             self._gate.set_fence(slices, ends)
+            self._last_fence = ends
 
     async def _store_context(self, fetch: Fetch) -> list[DeadLetter]:
         try:

@@ -18,7 +18,7 @@ from stream.quality.sampling import Sampler
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
 from stream.worker.inference import Answered, answer
-from stream.worker.joiner import Batch, Joiner
+from stream.worker.joiner import IDLE_PATIENCE, Batch, Joiner
 from stream.worker.lease import Lease
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
@@ -34,8 +34,6 @@ from stream.worker.vitals import Vitals
 
 log = logging.getLogger("deixis.worker")
 
-_POLL_IDLE = 0.1
-_POLL_HOLDING = 0.002
 _CLOSE_TIMEOUT = 1.0
 
 
@@ -116,8 +114,7 @@ class Pipeline:
     async def fetches(self) -> AsyncIterator[Fetch]:
         """Each waits for the one before to be joined, because the join may seek and pause."""
         while not self._is_closing:
-            holding = self._joiner and self._joiner.is_holding
-            fetch = await self._source.fetch(_POLL_HOLDING if holding else _POLL_IDLE)
+            fetch = await self._source.fetch(self._joiner.patience if self._joiner else IDLE_PATIENCE)
             if fetch and not self._is_closing:
                 self.vitals.fetched(fetch)
                 self._joined.clear()
