@@ -18,7 +18,7 @@ from models.dialogue import encoders
 from models.lstm import PeepholeBiLSTM
 from models.ngrams import NGrams, heard_terms
 from models.references import marks as marking
-from models.skipping import zeros_if_single
+from models.skipping import zeros_if_padding
 
 _HEARD, _SPEECH = 64, 16  # Units.
 
@@ -107,7 +107,11 @@ class Network(nn.Module):
         parts, encoded, cues = [], None, None
         if self.dialogue:
             encode = functools.partial(self.dialogue.encode, self.embed, said, acts)
-            encoded = encode() if self.training else zeros_if_single(said, 0, known.shape[2], encode)
+            encoded = (
+                encode()
+                if self.training
+                else zeros_if_padding(new, said.shape[0] > 1, known.shape[2], encode)
+            )
             parts.append(self.dialogue(encoded, new, known, vectors, lengths))
         if self.heard:
             ids, _ = heard_terms(heard, len(self.ngrams.words))

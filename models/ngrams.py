@@ -10,7 +10,7 @@ from models.arrays import PAD, pair_bucket
 from models.bundle import Spec
 from models.dialogue import encoders
 from models.references import marks as marking
-from models.skipping import zeros_if_single
+from models.skipping import zeros_if_padding
 
 _PROMPT_BUCKETS = 4093
 
@@ -84,7 +84,7 @@ class NGrams(nn.Module):
             return _total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
 
         if self.sees_prompts:
-            logits = logits + zeros_if_single(asked, 1, len(self.bias), of_prompt)
+            logits = logits + zeros_if_padding(asked, asked.shape[1] > 1, len(self.bias), of_prompt)
         return logits
 
     def scale(self, factor: float) -> None:

@@ -14,6 +14,7 @@ from stream.core.turns import Turns
 from stream.scratch import Histories
 from stream.settings import Settings
 
+_NEARBY = 8  # Screens on either side, among which one that is named usually is.
 _TURN_BYTES = 32 << 20  # Of copies in memory.
 
 Refuse = Callable[[str], None]  # Takes the place of the dead-letter topic.
@@ -93,9 +94,10 @@ def join(
 
 
 def _as_of(lookup: Lookup[Found], entries: Histories, said: Utterance) -> Found:
-    device, time = said.device_id, said.timestamp
-    found = lookup.find(said, entries.latest(device, time), False) or lookup.find(
-        said, entries.around(device, time, NAMED_REACH + 1), True
-    )
+    found = lookup.find(said, entries.latest(said.device_id, said.timestamp), False)
+    for reach in (_NEARBY, NAMED_REACH + 1):
+        found = found or lookup.find(
+            said, entries.around(said.device_id, said.timestamp, reach), reach > _NEARBY
+        )
     assert found, "the widest stretch settles it"
     return found

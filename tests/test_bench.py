@@ -1,7 +1,10 @@
 """`deixis bench`. Nothing here depends on how fast anything is."""
 
 import json
+import os
+import subprocess
 
+import psutil
 import pytest
 from msgspec.structs import replace
 from redis import Redis
@@ -10,8 +13,9 @@ from stream.bench import checking, report, traffic
 from stream.bench.checking import Faults
 from stream.bench.runs import Backlog
 from stream.core.join import Context
+from stream.process import free_port
 from stream.settings import Settings
-from tests.support.deployment import deixis, write_lines
+from tests.support.deployment import COMMAND, deixis, write_lines
 from tests.support.events import FILMS, T0
 from tests.support.servers import eventually
 
@@ -55,9 +59,21 @@ def test_a_deployment_is_sized_with_room_to_catch_up_and_a_fault_fails_the_run()
 
 def test_with_no_broker_it_times_the_model_on_the_users_examples(tmp_path):
     examples = write_lines(tmp_path / "own.jsonl", [{"text": "play the second one", "screen": FILMS}])
-    result = deixis("bench", "--examples", examples, "--utterances", 100, DEIXIS_BROKER="")
+    result = deixis(
+        "bench",
+        "--examples",
+        examples,
+        "--utterances",
+        100,
+        "--devices",
+        2,
+        DEIXIS_BROKER="",
+        DEIXIS_SCREEN_MAX_AGE_S="1",
+    )
     assert result.returncode == 0, result.stderr
     assert "all right" in result.stdout
+    assert "16 at a time" in result.stdout
+    assert "256 at a time" not in result.stdout
     assert "set DEIXIS_BROKER" in result.stdout
 
 
@@ -82,4 +98,26 @@ def test_it_times_a_worker_and_leaves_the_servers_as_they_were(real_kafka, own_r
     assert 0 < found["live"]["p50_ms"] <= found["live"]["p99_ms"]
     assert found["sizing"]["workers"] >= 1
     assert redis.keys() == [b"screens.v1:real"]
+    eventually(lambda: not [name for name in real_kafka.admin.list_topics().topics if "bench" in name])
+
+
+def test_it_stores_nothing_in_a_redis_that_has_no_room(own_redis):
+    Redis.from_url(own_redis.url).config_set("maxmemory", "4mb")
+    servers = {"DEIXIS_BROKER": f"kafka://127.0.0.1:{free_port()}", "DEIXIS_REDIS_URL": own_redis.url}
+    result = deixis("bench", "--utterances", 1000, **servers)
+    assert result.returncode == 1
+    assert "to spare" in result.stderr
+
+
+def test_when_it_is_stopped_it_clears_up(real_kafka, own_redis):
+    servers = {"DEIXIS_BROKER": f"kafka://{real_kafka.address}", "DEIXIS_REDIS_URL": own_redis.url}
+    redis, command = (
+        Redis.from_url(own_redis.url),
+        [*COMMAND, "bench", "--utterances", "100", "--seconds", "60"],
+    )
+    with subprocess.Popen([*command, "--rate", "10"], env=os.environ | servers) as bench:
+        eventually(lambda: redis.keys("*screens.v1:*"), 60)
+        (worker,) = psutil.Process(bench.pid).children()
+        bench.terminate()
+    assert (bench.returncode, worker.is_running(), redis.keys()) == (1, False, [])
     eventually(lambda: not [name for name in real_kafka.admin.list_topics().topics if "bench" in name])

@@ -26,7 +26,7 @@ def _cast_once(graph: GraphProto) -> None:
 def _branch(graph: GraphProto, marker: NodeProto) -> None:
     """Moves the nodes that only the marker needs into an If."""
     (value, ids), (name,) = marker.input, marker.output
-    side, width = (helper.get_node_attr_value(marker, attribute) for attribute in ("side", "width"))
+    width = helper.get_node_attr_value(marker, "width")
     nodes = list(graph.node)
     at = nodes.index(marker)
     needed = {ids, *(output.name for output in graph.output)}
@@ -45,14 +45,13 @@ def _branch(graph: GraphProto, marker: NodeProto) -> None:
             steps, result, [], [helper.make_tensor_value_info(result, TensorProto.FLOAT, None)]
         )
 
-    size, one, is_needed, zeros = (f"{name}_{part}" for part in ("size", "one", "is_needed", "zeros"))
+    highest, is_needed, zeros = (f"{name}_{part}" for part in ("highest", "is_needed", "zeros"))
     nothing = helper.make_node(
         "Constant", [], [zeros], value=numpy_helper.from_array(np.zeros((1, width), "f4"))
     )
     choice = [
-        helper.make_node("Shape", [ids], [size], start=side, end=side + 1),
-        helper.make_node("Constant", [], [one], value_int=1),
-        helper.make_node("Greater", [size, one], [is_needed]),
+        helper.make_node("ReduceMax", [ids], [highest], keepdims=0),
+        helper.make_node("Cast", [highest], [is_needed], to=TensorProto.BOOL),
         helper.make_node(
             "If", [is_needed], [name], then_branch=giving(value, inside), else_branch=giving(zeros, [nothing])
         ),

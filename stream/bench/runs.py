@@ -5,15 +5,16 @@ import statistics
 import tempfile
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from subprocess import Popen
 
 import numpy as np
 import psutil
 from msgspec import Struct
+from msgspec.structs import replace
 
 from models.errors import UserError
 from models.model import Model
@@ -22,7 +23,6 @@ from stream.bench.checking import Answer, Faults
 from stream.bench.stage import Stage
 from stream.bench.traffic import SPEECH_MS, Trace, Tracer
 from stream.clock import now_ms
-from stream.core.join import Joined
 from stream.process import Worker
 from stream.settings import Settings
 
@@ -31,6 +31,8 @@ Launch = Callable[[Mapping[str, str], Path], "Popen[bytes]"]  # From an environm
 BATCHES = (1, 16, 256, 2048)
 _WARM_UP = 3000  # Utterances.
 _BACKLOG_MS = 10 * 60 * 1000
+_LONGEST_TRACE_S = 6 * 3600
+_BUSY_AFTER, _LONGEST_REJOIN = 0.05, 10  # Seconds of CPU time, and by the clock.
 _PATIENCE = 60.0  # Seconds with no answer.
 _LAST_ANSWERS_WITHIN = 10.0
 
@@ -59,6 +61,8 @@ class Contest:
     """The same traffic, for any number of workers in turn."""
 
     def __init__(self, tracer: Tracer, model: Model, settings: Settings) -> None:
+        # The check expects a screen however old it is.
+        settings = replace(settings, screen_max_age_s=max(settings.screen_max_age_s, _LONGEST_TRACE_S))
         self._tracer, self._model, self._settings = tracer, model, settings
         self._backlog = tracer.trace("backlog", tracer.shape.utterances, now_ms() - _BACKLOG_MS, _BACKLOG_MS)
         began, cpu = time.perf_counter(), time.process_time()
@@ -69,15 +73,23 @@ class Contest:
 
     def time_model(self) -> dict[int, float]:
         """Microseconds an utterance from text to result, by the size of the batch."""
-        *_, requests = filter(None, islice(checking.joined(self._backlog, self._model, self._settings), 10))
-        return {
-            n: statistics.median(_time_batches(self._model, requests, n) for _ in range(3)) for n in BATCHES
-        }
+        chunks = islice(checking.joined(self._backlog, self._model, self._settings), 3 * len(BATCHES))
+        requests = list(chain.from_iterable(chunks))
+        endless, times = cycle(requests), {size: list[float]() for size in BATCHES if size <= len(requests)}
+        for size in [*times] * 3:
+            batches = [list(islice(endless, size)) for _ in range(min(100, BATCHES[-1] // size))]
+            began = time.perf_counter()
+            for batch in batches:
+                self._model.predict(batch)
+            times[size].append(1e6 * (time.perf_counter() - began) / (size * len(batches)))
+        return {size: statistics.median(rounds) for size, rounds in times.items()}
 
     async def run(self, launch: Launch, rate: int, seconds: int) -> tuple[Backlog, Live | None]:
         """A rate of 0 leaves out the live run."""
-        stage = Stage(self._settings)
-        async with stage.opened(self._tracer.shape.partitions):
+        stage, shape = Stage(self._settings), self._tracer.shape
+        times_over = 1 + (min(_WARM_UP, shape.utterances) + rate * seconds) / shape.utterances
+        redis_bytes = round(times_over * self._backlog.redis_bytes())
+        async with stage.opened(self._tracer.shape.partitions, redis_bytes):
             with tempfile.TemporaryDirectory() as folder:
                 self._log = Path(folder) / "worker.log"
                 self._process = launch(stage.environment(), self._log)
@@ -102,8 +114,9 @@ class Contest:
         trace, worker, before = self._backlog, psutil.Process(self._process.pid), await stage.answered()
         worker.suspend()
         await stage.send(trace.events)
-        redis_before, began, cpu = await stage.redis_use(), time.perf_counter(), sum(worker.cpu_times()[:2])
+        redis_before, cpu = await stage.redis_use(), sum(worker.cpu_times()[:2])
         worker.resume()
+        began = await self._until_busy(worker, cpu)
         memory = await self._until_answered(stage, before + len(trace.screens)) or 0
         seconds, cpu = time.perf_counter() - began, sum(worker.cpu_times()[:2]) - cpu
         redis_cpu, redis_bytes = np.subtract(await stage.redis_use(), redis_before).clip(0).tolist()
@@ -126,7 +139,21 @@ class Contest:
         waits = [1000 * read_at - answer.timestamp - SPEECH_MS for read_at, answer in answers]
         expected = checking.gists(checking.replayed(trace, self._model, self._settings))
         p50, p99 = np.percentile(waits or [1000 * patience], [50, 99]).tolist()
-        return Live(rate, p50, p99, checking.check(trace, _without_times(answers), expected))
+        sent = [event.sent_at for event in trace.of("utterances")]  # With few devices it takes longer.
+        return Live(
+            min(rate, round(1000 * len(sent) / max(1, sent[-1] - sent[0]))),
+            p50,
+            p99,
+            checking.check(trace, _without_times(answers), expected),
+        )
+
+    async def _until_busy(self, worker: psutil.Process, cpu: float) -> float:
+        """Gives when it got to work. After a long pause it first has to join its group again."""
+        for _ in range(_LONGEST_REJOIN * 100):
+            await asyncio.sleep(0.01)
+            if (used := sum(worker.cpu_times()[:2]) - cpu) >= _BUSY_AFTER:
+                break
+        return time.perf_counter() - used
 
     async def _until_answered(self, stage: Stage, count: int) -> int | None:
         """Gives the worker's peak memory meanwhile, or None if the answers stopped coming."""
@@ -145,14 +172,6 @@ class Contest:
 
     def _last_words(self) -> str:
         return "Its log ends:\n" + "\n".join(self._log.read_text(errors="replace").splitlines()[-5:])
-
-
-def _time_batches(model: Model, requests: Sequence[Joined], size: int) -> float:
-    batches = [requests[start : start + size] for start in range(0, min(len(requests), 100 * size), size)]
-    began = time.perf_counter()
-    for batch in batches:
-        model.predict(batch)
-    return 1e6 * (time.perf_counter() - began) / sum(map(len, batches))
 
 
 async def _send_on_time(stage: Stage, trace: Trace) -> None:

@@ -1,6 +1,7 @@
 """A namespace of its own on Kafka and Redis, which is deleted afterwards."""
 
 import asyncio
+import logging
 import secrets
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -12,6 +13,7 @@ from aiokafka import AIOKafkaConsumer
 from msgspec.structs import replace
 from redis.exceptions import RedisError
 
+from models.errors import UserError
 from stream.bench.checking import Answer
 from stream.bench.traffic import Event
 from stream.settings import Settings
@@ -21,6 +23,10 @@ from stream.worker.logs import Prober
 from stream.worker.redis_client import connect, require_redis
 from stream.worker.topics import Topics, create_topics, delete_topics, partitions_of
 
+log = logging.getLogger("deixis.bench")
+
+_KAFKA_PATIENCE = 20.0
+_ROOM = 0.8  # The share of its memory that Redis may come to use.
 _SENT_TOGETHER = 20_000
 _POLL_BYTES = 8 << 20
 _decode = msgspec.json.Decoder(Answer).decode
@@ -31,15 +37,19 @@ class Stage:
         self.settings = settings = replace(settings, namespace=f"bench-{secrets.token_hex(4)}")
         self.topics = Topics(settings, settings.load_routes())
         self._sender, self._prober = Sender(settings), Prober(settings, "read_committed")
-        self._redis = connect(settings)
 
     @asynccontextmanager
-    async def opened(self, partitions: int) -> AsyncIterator[None]:
+    async def opened(self, partitions: int, redis_bytes: int) -> AsyncIterator[None]:
+        """`redis_bytes` is about how much the run will store."""
         settings = self.settings
         await require_redis(settings)
+        self._redis = connect(settings)
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._clear_redis)
-            stack.push_async_callback(delete_topics, settings, self.topics)
+            stack.push_async_callback(self._redis.aclose)
+            await self._require_room(redis_bytes)
+            where = f"{', '.join(settings.brokers())} and {settings.redis_address()}"
+            log.info("using the namespace %s on %s", settings.namespace, where)
+            stack.push_async_callback(self._clear_up)
             await create_topics(settings, self.topics, partitions, None)
             self._outputs = await partitions_of(settings, *self.topics.intents.values())
             read_carefully()
@@ -56,6 +66,7 @@ class Stage:
         settings = self.settings
         paths = {"MODEL": settings.model, "ROUTES": settings.routes, "REFERENCE": settings.reference}
         values = {"BROKER": settings.broker, "REDIS_URL": settings.redis_url, "NAMESPACE": settings.namespace}
+        values["SCREEN_MAX_AGE_S"] = str(settings.screen_max_age_s)
         values |= {name: str(Path(path).resolve()) for name, path in paths.items() if path}
         return {f"DEIXIS_{name}": value for name, value in values.items()}
 
@@ -68,8 +79,9 @@ class Stage:
 
     async def answered(self) -> int:
         """How many answers Kafka has. It costs the brokers far less than reading them."""
-        while (ends := await self._prober.ends(self._outputs)) is None:  # noqa: ASYNC110 - It was slow.
-            await asyncio.sleep(0.1)
+        async with asyncio.timeout(_KAFKA_PATIENCE):
+            while (ends := await self._prober.ends(self._outputs)) is None:  # noqa: ASYNC110 - It was slow.
+                await asyncio.sleep(0.1)
         return sum(ends.values())
 
     async def answers(self, utterances: Collection[str], patience: float) -> list[tuple[float, Answer]]:
@@ -92,10 +104,28 @@ class Stage:
             return info["used_cpu_user"] + info["used_cpu_sys"], info["used_memory"]
         return 0.0, 0
 
-    async def _clear_redis(self) -> None:
-        async with self._redis as redis:
-            cursor = None
+    async def _require_room(self, needed: int) -> None:
+        """A namespace does not keep others from a Redis that is full."""
+        with suppress(RedisError, KeyError):
+            info = await self._redis.info("memory")
+            room = _ROOM * (info["maxmemory"] or info["total_system_memory"]) - info["used_memory"]
+            if needed > room:
+                raise UserError(
+                    f"the run would store about {needed >> 20} MB, and Redis has {max(0, int(room)) >> 20} "
+                    "to spare: use fewer --utterances, or another Redis"
+                )
+
+    async def _clear_up(self) -> None:
+        """A failure here spoils no figure, and must not hide the error that may have ended the run."""
+        namespace, cursor = self.settings.namespace, None
+        try:
+            await delete_topics(self.settings, self.topics)
+        except UserError as error:
+            log.warning("delete the topics %s.* yourself: %s", namespace, error)
+        try:
             while cursor != 0:
-                cursor, keys = await redis.scan(cursor or 0, self.settings.qualified("*"), 2000)
+                cursor, keys = await self._redis.scan(cursor or 0, f"{namespace}.*", 2000)
                 if keys:
-                    await redis.unlink(*keys)
+                    await self._redis.unlink(*keys)
+        except (RedisError, OSError) as error:
+            log.warning("the Redis keys %s.* are left to expire (%s)", namespace, type(error).__name__)

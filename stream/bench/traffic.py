@@ -15,6 +15,7 @@ from stream.core.events import Feed
 
 SPEECH_MS = 1200  # How long after it began an utterance is sent. The screen may have changed by then.
 _GENERATED = 5000
+_HISTORY_BYTES, _ENTRY_BYTES = 1000, 200  # In Redis, beside the events.
 _ANY_PROMPT = Prompt("What would you like?")
 
 
@@ -42,6 +43,11 @@ class Trace(NamedTuple):
 
     def of(self, kind: str) -> list[Event]:
         return [event for event in self.events if event.kind == kind]
+
+    def redis_bytes(self) -> int:
+        """About the most that a worker would store of it, its turns included."""
+        histories = {(event.kind, event.device) for event in self.events}
+        return _HISTORY_BYTES * len(histories) + sum(_ENTRY_BYTES + len(event.value) for event in self.events)
 
 
 def generated_examples() -> list[Query]:

@@ -10,7 +10,8 @@ import click
 from models import examples
 from models.errors import UserError
 from models.schema import MAX_ITEMS
-from stream.cli.common import load_model, model_option, print_json, read_settings, warn
+from stream.cli.common import load_model, model_option, print_json, read_settings
+from stream.core.events import BadRecord
 
 _MOST_EXAMPLES = 50_000
 _MOST_ITEMS_IN_ALL = 30_000_000  # The whole trace is held in memory.
@@ -74,10 +75,12 @@ def bench(
     tracer = traffic.Tracer(given, traffic.Shape(utterances, devices, items, words, prompts, partitions))
     backlog = live = None
     with needing_room():
-        contest = runs.Contest(tracer, served, settings)
+        try:
+            contest = runs.Contest(tracer, served, settings)
+        except BadRecord as error:
+            raise UserError(f"a worker would refuse the events made from these examples: {error}") from None
         if os.environ.get("DEIXIS_BROKER", "").strip():
-            warn(f"timing a worker on {', '.join(settings.brokers())} and {settings.redis_address()}")
-            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # So it clears up.
+            _interrupt_on_any_signal()
             backlog, live = run(contest.run(runs.launch_worker, rate, seconds))
         times = contest.time_model()
     sizing = report.sized(target, backlog) if backlog else None
@@ -89,3 +92,10 @@ def bench(
     else:
         click.echo(report.as_text(found))
     sys.exit(0 if found.is_right() else 1)
+
+
+def _interrupt_on_any_signal() -> None:
+    """So that the worker is stopped and the namespace deleted, even in a background job."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
+        signal.signal(signal.Signals[name], lambda *_: signal.raise_signal(signal.SIGINT))

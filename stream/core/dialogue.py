@@ -70,7 +70,8 @@ class Dialogues:
             return None
         turns, own = self._look_back(said, lane.partition, known.stored, place)
         is_short = len(turns) < self.wanted
-        if is_short and known.start and not widest:
+        may_hide_own = own is None and said.is_timed and known.start == said.timestamp  # Among equal times.
+        if known.start and (is_short or may_hide_own) and not widest:
             return None
         is_cut = is_short and (known.start > 0 or said.timestamp < known.deleted_until)
         missed_until = mended and mended + said.clock_lead(lane.now)

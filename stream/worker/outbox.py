@@ -16,7 +16,7 @@ from stream.clock import now_ms
 from stream.settings import Settings
 from stream.worker.aiokafka_support import abandon, fill
 from stream.worker.logs import close_soon
-from stream.worker.records import Message, size_of_headers
+from stream.worker.records import Message
 
 log = logging.getLogger("deixis.kafka")
 
@@ -121,7 +121,8 @@ def _up_to(most_bytes: int, messages: Iterable[Message]) -> Iterator[Message]:
     """The first, whatever its size."""
     for count, message in enumerate(messages):
         key, value, headers, _ = message
-        most_bytes -= _FRAME_BYTES + len(key or b"") + len(value or b"") + size_of_headers(headers)
+        most_bytes -= _FRAME_BYTES + len(key or b"") + len(value or b"")
+        most_bytes -= sum(len(name) + len(each or b"") for name, each in headers)
         if count and most_bytes < 0:
             return
         yield message

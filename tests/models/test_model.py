@@ -124,7 +124,10 @@ def test_the_graph_skips_the_dialogue_only_where_no_row_has_any(starter):
         assert (batch.asked.shape[1] > 1) == (len(batch.said) > 1) == (brief in requests)
         with torch.no_grad():  # Wider inputs leave nothing out.
             whole = network(*tensors(batch._replace(asked=np.pad(batch.asked, ((0, 0), (0, 1))))))[0]
-        np.testing.assert_allclose(starter.backend.outputs(batch)[0], whole, atol=1e-4)
+        for asked in (batch.asked, batch.asked[:, :1]):  # Releases before 0.6 give the narrower.
+            np.testing.assert_allclose(
+                starter.backend.outputs(batch._replace(asked=asked))[0], whole, atol=1e-4
+            )
 
 
 @given(st.lists(st.tuples(st.integers(1, 300), st.sampled_from([0, 5, 50, 500])), max_size=60))

@@ -73,3 +73,11 @@ def test_a_full_disk_is_named():
     entries._database.execute("PRAGMA max_page_count = 5")
     with pytest.raises(UserError, match=r"full.*TMPDIR"), scratch.needing_room():
         entries.add("d", bytes(100_000))
+
+
+@pytest.mark.parametrize("turns", [1, 10])
+def test_a_repeat_is_known_among_many_turns_of_the_same_time(turns):
+    said = [utterance(f"u{n}", 5) for n in (*range(20), 0)]
+    first, *_, repeat = joined(said, prompts=[prompt(0)], turns=turns)
+    assert first.prompt
+    assert (repeat.prompt, repeat.earlier) == (first.prompt, first.earlier)
