@@ -1,7 +1,7 @@
 """Many texts to arrays with an entry for each token.
 
 Most pieces of text between spaces recur, so each is tokenized once and kept as packed rows. A batch's texts
-are joined and split in one call, and no Python runs for a text or a token that is known.
+are joined and looked up in one call, and no Python runs for a text or a token that is known.
 """
 
 import re
@@ -15,6 +15,7 @@ from models import tokenizer
 from models.arrays import PAD, Ints, Ragged, Rows
 from models.bundle import Spec
 from models.memo import Memo
+from models.pieces import Pieces
 from models.references import triage
 
 RESERVED_WORDS = ("<pad>", "<word>", "<number>", "<symbol>")
@@ -45,7 +46,7 @@ class Lexicon:
         self._nouns = spec.targets.nouns
         self._ids = dict(zip(spec.words, range(len(spec.words)), strict=True))
         self._tokens = Memo(self._pack_token, 50_000, 32)
-        self._pieces = Memo(self._pack_piece, 100_000, 32)
+        self._pieces = Pieces(self._pack_piece, _COLUMNS)
 
     def __call__(self, texts: Sequence[str]) -> Texts:
         rows, tokens, beginnings, lengths = self._rows(texts)
@@ -62,8 +63,7 @@ class Lexicon:
         joined = f" {_NEW_TEXT} ".join(["", *texts, ""])
         if joined.count(_NEW_TEXT) > len(texts) + 1:  # To the tokenizer, all control characters are alike.
             return self._rows([text.replace(_NEW_TEXT, "\1") for text in texts])
-        packed = b"".join(map(self._pieces.__getitem__, joined.split(" ")))
-        rows = np.frombuffer(packed, np.int32).reshape(-1, _COLUMNS)
+        rows = self._pieces.rows(joined)
         ids = rows[:, 3].copy()
         (tokens,), (beginnings,) = (ids > PAD).nonzero(), (ids == _NEW_TEXT_ID).nonzero()
         before = tokens.searchsorted(beginnings).astype(np.int32)

@@ -138,11 +138,12 @@ class ContextFeed:
             marks[part] = self._advanced(mark, partition, fetch, changes)
         if self._unplaced and needed_since:
             await self._skip_the_expired(marks, min(needed_since, fetch.time))
-        if abs(fetch.time - self._inspected_at) >= _INSPECT_EVERY_MS:
+        if writes or abs(fetch.time - self._inspected_at) >= _INSPECT_EVERY_MS:
             self._inspected_at = fetch.time
-            await board.vouch_for((), fetch.time)
-        if writes:
-            await self._store.write(writes, needed_since, fetch.time)
+            for (kind, device), begun in (await self._store.write(writes, needed_since, fetch.time)).items():
+                assert kind != "turns"
+                if not self._local.feeds[kind].get(device):
+                    self._local.feeds[kind].put(device, begun)
         theirs, is_complete = await board.exchange(marks, demands, news)
         if not is_complete:
             self._local.clear()

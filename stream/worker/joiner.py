@@ -30,7 +30,8 @@ from stream.worker.topics import Topics
 log = logging.getLogger("deixis.redis")
 
 BATCH = 2048 * LEAST_WEIGHT  # A batch takes what is ready, up to about this weight, and never waits to fill.
-MOST_HELD = 50_000 * LEAST_WEIGHT
+# The weight that may wait at the gate before reading pauses. A join wait adds a second's worth for each.
+_LEAST_HELD, _HELD_A_SECOND, _MOST_HELD = (count * LEAST_WEIGHT for count in (10_000, 20_000, 50_000))
 _CONTEXT_BYTES = 2 << 20  # Of the screens in a batch, if they are of the usual size.
 _LONGEST_STEP = 1.0  # Other workers may be waiting for the screens in the next fetch.
 IDLE_PATIENCE, _FETCH_PATIENCE, _HOLDING_PATIENCE = 0.1, 0.02, 0.002
@@ -60,6 +61,7 @@ class Joiner:
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
         self._positions = dict(assignment.committed)
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
+        self._most_held = min(_MOST_HELD, _LEAST_HELD + _HELD_A_SECOND * settings.join_wait_ms / 1000)
         # Dead letters go with their slices, so that a handover repeats none.
         self._refused = {number: deque[DeadLetter]() for number in self._partitions}
         self._finder = finder = Finder(assignment, self._partitions, settings, store, model_turns)
@@ -135,7 +137,9 @@ class Joiner:
         refused = sum(
             LEAST_WEIGHT + letter.record.size for letters in self._refused.values() for letter in letters
         )
-        return {self._partitions[n] for n in held} if sum(held.values()) + refused > MOST_HELD else set()
+        return (
+            {self._partitions[n] for n in held} if sum(held.values()) + refused > self._most_held else set()
+        )
 
     async def _fence(self) -> None:
         slices = self._gate.wanting_fence(self._clock())

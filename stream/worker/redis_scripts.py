@@ -10,7 +10,7 @@ end
 
 # ARGV: a bound before which only the last few entries are needed; one after which they are from the future;
 # the `reading` that the entries are from, or '' for turns; for turns, a bound before which all have expired;
-# then the entries.
+# then the entries. Gives how many entries the history has, or 0 if it has lost any.
 ADD = (
     _NUMBER
     + """
@@ -45,8 +45,10 @@ if size > %(kept)d then
     if surplus > 1 then
         redis.call('ZREMRANGEBYRANK', key, 0, surplus - 1)
         redis.call('ZADD', key, 0, trimmed)
+        return 0
     end
 end
+return origin and 0 or size
 """
 )
 

@@ -24,7 +24,7 @@ from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
 
-_MOST_BYTES = 12 << 20  # In memory, for one fetch.
+_MOST_BYTES = 8 << 20  # In memory, for one fetch.
 _WORTH_READING_AHEAD = 256 << 10  # After a smaller fetch, the next is asked for only when it is wanted.
 
 

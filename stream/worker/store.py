@@ -64,24 +64,34 @@ class HistoryStore:
 
     async def write(
         self, writes: Mapping[Part, Mapping[Name, DeviceWrite]], needed_since: int, now: int
-    ) -> None:
-        """`needed_since` is the earliest time that any utterance in the log may ask about."""
+    ) -> dict[Name, History]:
+        """Gives the histories that these writes began, which then need no reading.
+
+        `needed_since` is the earliest time that any utterance in the log may ask about.
+        """
         calls: list[Command] = []
+        added: dict[int, tuple[Name, list[bytes]]] = {}  # By call.
         add, future, forgets = self._scripts[lua.ADD], bound_after(now + MARGIN_MS), False
         for part, by_name in writes.items():
             reading = self.board.progress.marks[part].reading
-            for (kind, device), (tombstone, entries) in by_name.items():
-                key = self._prefixes[kind] + device
+            for name, (tombstone, entries) in by_name.items():
+                key = self._prefixes[name[0]] + name[1]
                 if tombstone:
                     calls.append((*self._scripts[lua.FORGET], 1, key, tombstone))
                     forgets = True
                 if entries:
                     # Speech that is not in the log yet began shortly before the device's own latest entry.
                     needed = bound_after(max(0, min(needed_since, entry_time(entries[-1])) - MARGIN_MS))
+                    added[len(calls)] = name, entries
                     calls.append((*add, 1, key, needed, future, reading, b"", *entries))
         if forgets:  # After a long pause, the history may no longer show that it has had the tombstone.
             await self.board.require_unmoved(writes)
-        await run_all(self._redis, calls)
+        sizes = await self.board.vouch_for(calls, now)
+        if forgets or len({name for name, _ in added.values()}) < len(added):
+            return {}  # A later call may have changed what an earlier one began.
+        return {
+            name: History(sorted(entries)) for n, (name, entries) in added.items() if sizes[n] == len(entries)
+        }
 
     async def write_turns(self, turns: Mapping[str, Sequence[Stored]], needed_since: int, now: int) -> None:
         """A device that keeps talking never lets its key expire, so its old turns are deleted here."""

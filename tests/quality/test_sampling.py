@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from models.examples import Query
-from models.tally import SEGMENTS, Counted, segment_of
+from models.tally import SEGMENTS, Counted, count_examples, segment_of
 from stream.quality.odds import Odds, default_rates, draws
 from stream.quality.sampling import Sampler
 from stream.settings import Settings
@@ -45,10 +45,12 @@ def test_heavy_traffic_has_all_its_intents_counted_and_a_fair_part_of_the_rest(s
     for _ in range(2):
         sampler.sample(*traffic[:2], T0)
         tallies.append(sampler.take_tally(T0).segments["contextual"])
-    whole, some = (tally["referent"] for tally in tallies)
-    assert tallies[0]["intent"] == tallies[1]["intent"]
-    assert some.of < whole.of / 2
-    assert some.having["found"] / some.of == pytest.approx(whole.having["found"] / whole.of, abs=0.05)
+    whole = count_examples(starter, traffic[0])["contextual"]
+    for tally in tallies:  # The first had no earlier one to show how heavy the traffic is.
+        some, every = tally["referent"], whole["referent"]
+        assert tally["intent"] == whole["intent"]
+        assert some.of < every.of / 2
+        assert some.having["found"] / some.of == pytest.approx(every.having["found"] / every.of, abs=0.05)
 
 
 def test_a_replay_picks_the_same_events_in_any_order_and_batches(starter, reference, traffic):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from stream.core import progress
 from stream.worker import board, store
 from stream.worker.records import size_of_headers
+from stream.worker.store import HistoryStore
 from tests.stream.test_join import DAY, DEGRADED, MINUTE, NONE, by_topic, pass_time, stored
 from tests.support.events import T0, prompt, screen, utterance
 from tests.support.simulation import World
@@ -319,3 +320,21 @@ def test_large_screens_make_small_batches_and_each_is_committed_alone(world):
     ends = [batch.offsets[world.topics.utterances, 0] for batch in world.batches if batch.requests]
     assert max(counts) <= 12
     assert ends == list(accumulate(counts))
+
+
+def test_a_history_is_read_from_redis_only_if_it_had_begun_before(world, monkeypatch):
+    world.send(screen("before", 0, device="old"))
+    world.settle()
+    world.workers[0].joiner._finder.local.clear()
+    read, asked = HistoryStore.read, []
+
+    async def watched(store, kind, utterances, *rest):
+        utterances = list(utterances)
+        asked.extend(said.device_id for said in utterances)
+        return await read(store, kind, utterances, *rest)
+
+    monkeypatch.setattr(HistoryStore, "read", watched)
+    world.send(screen("after", 10, device="old"), screen("b", 10, device="new"), screen("a", 0, device="new"))
+    world.send(utterance("old", 5, device="old"), utterance("new", 5, device="new"))
+    assert world.settle() == {"old": ("joined", "before"), "new": ("joined", "a")}
+    assert asked == ["old"]
