@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 COMPILE := PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import numpy.ma, stream.cli, stream.worker.faust_support'
 
 .PHONY: demo test lint faults limits accuracy variants dialogue starter dashboards lock \
-	bench bench-scale bench-dialogue bench-gpu bench-f1 bench-drift bench-monitoring
+	bench bench-scale bench-dialogue bench-gpu bench-precision bench-f1 bench-drift bench-monitoring
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -51,8 +51,11 @@ bench-scale: .venv/dev.ok  ## Ten times the devices, items, words and partitions
 bench-dialogue: .venv/dev.ok  ## A worker with and without prompts. Needs Linux, java, mvn and redis-server.
 	$(BIN)/python -m pytest tests/benchmarks/throughput.py --data $(DATA)
 
-bench-gpu: .venv/dev.ok
+bench-gpu: .venv/dev.ok  ## Beside cuDNN, and beside the CPU.
 	$(BIN)/python -m tests.benchmarks.gpu $(EXAMPLES)
+
+bench-precision: .venv/dev.ok  ## F1 on the CPU and on any GPU, beside torch at single precision.
+	$(BIN)/python -m tests.benchmarks.precision $(DATA)
 
 bench-f1: .venv/dev.ok  ## How far live F1 strays from the truth, beside uniform sampling.
 	$(BIN)/python -m tests.benchmarks.f1 $(DATA)

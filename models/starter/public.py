@@ -30,13 +30,17 @@ _TIME_OF_DAY = re.compile(
 
 
 def everyday_requests(data: Path) -> list[Example]:
+    return [example for examples in everyday_sets(data).values() for example in examples]
+
+
+def everyday_sets(data: Path) -> dict[str, list[Example]]:
     paths = {"hwu64": "hwu64/fold1-train.json.gz", "snips": "snips/train", "clinc150": f"clinc150/{_CLINC}"}
-    examples: list[Example] = []
+    examples: dict[str, list[Example]] = {}
     for name, path in paths.items():
         if not (data / path).exists():
             raise UserError(f"{data / path} is missing: get it from {_UPSTREAM[name]}")
         raw = clinc150_split(data / name, "train") if name == "clinc150" else read_examples(str(data / path))
-        examples += _relabelled(name, raw)
+        examples[name] = list(_relabelled(name, raw))
     return examples
 
 

@@ -1,6 +1,7 @@
 """`make bench`: the traffic of `deixis bench` through deixis, plain Faust and Quix Streams, taking turns."""
 
 import asyncio
+import logging
 import os
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from tests.benchmarks.peers.plot import draw
 from tests.support.servers import KafkaCluster, RedisServer
 
 ROOT, ROUNDS, RATE, SECONDS = Path(__file__).parents[3], 3, 1000, 8
-COLUMNS = ("Utterances a CPU-second", "Wrong or missed screens, %", "p50, ms", "p99, ms", "Memory, MB")
+COLUMNS = ("Utterances a CPU-second", "Wrong screens, %", "p50, ms", "p99, ms", "Memory, MB")
 
 
 def peer(module, *arguments, packages=()):
@@ -49,6 +50,7 @@ def figures(name, backlog, live, utterances):
 
 
 def main(plot=None):
+    logging.getLogger("aiokafka").addHandler(logging.NullHandler())  # It reports retries on new topics.
     shape, rounds = traffic.Shape(), {name: [] for name in ENGINES}
     with (
         tempfile.TemporaryDirectory() as name,
