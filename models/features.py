@@ -119,19 +119,15 @@ class Featurizer:
 
     def __call__(self, requests: Sequence[Request]) -> Features:
         screens = [request.screen or () for request in requests]
-        texts = [request.text for request in requests]
         shown = _Screens.of(screens)
-        said, titles = self._read(texts), self._read(shown.titles)
+        said, titles = self._read([request.text for request in requests]), self._read(shown.titles)
         roles, edges = triage.roles(said.hashes), [*said.words.starts.tolist(), None]
-        mentions = {
-            row: found
-            for row, suspects in self._worth_searching(said.hashes, titles.hashes, shown).items()
-            if (
-                found := self.find.search(
-                    texts[row], roles[edges[row] : edges[row + 1]], screens[row], suspects
-                )
-            )
-        }
+        mentions = {}
+        for row, suspects in self._worth_searching(said.hashes, titles.hashes, shown).items():
+            own_roles = roles[edges[row] : edges[row + 1]]
+            if found := self.find.search(requests[row].text, own_roles, screens[row], suspects):
+                mentions[row] = found
+        doubts = hearing.doubts(requests, self._read.words, self._spec) if self._spec.alternatives else None
         types = map(self._type_ids.get, map(_TYPE, shown.items), repeat(PAD))
         return Features(
             requests,
@@ -142,9 +138,7 @@ class Featurizer:
             items=shown.places.chosen(shown.of_request),
             item_types=np.fromiter(types, np.int32, len(shown.items)),
             item_names=titles.words,
-            doubts=hearing.doubts(requests, self._read.words, self._spec)
-            if self._spec.alternatives
-            else None,
+            doubts=doubts,
             speech=hearing.speech_features(requests, self._spec.speech),
         )
 

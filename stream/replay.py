@@ -71,10 +71,8 @@ def join(
 
     def in_dialogue(request: Joined) -> Joined:
         said, device = request.utterance, request.utterance.device_id
-        asked, known = (
-            NOT_ASKED if prompts.began_empty else _as_of(PromptLookup(), prompts, said),
-            copies.get(device),
-        )
+        asked = NOT_ASKED if prompts.began_empty else _as_of(PromptLookup(), prompts, said)
+        known = copies.get(device)
         placed = known and dialogues.place(request, asked, lane, known, widest=False)
         for reach in (dialogues.wanted + 1, NAMED_REACH):
             if not placed:

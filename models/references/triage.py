@@ -87,9 +87,8 @@ class _Keys(NamedTuple):
     def whole(self, places: Wide) -> tuple[Wide, Wide]:
         """These keys, each joined to its screen; and their texts."""
         tokens = places % max(1, len(self.texts))
-        return self.screens[tokens].astype(np.int64) << _KEY_BITS | self.values.take(places), self.texts[
-            tokens
-        ]
+        screens = self.screens[tokens].astype(np.int64)
+        return screens << _KEY_BITS | self.values.take(places), self.texts[tokens]
 
 
 def suspects(

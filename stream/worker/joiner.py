@@ -30,7 +30,7 @@ from stream.worker.topics import Topics
 log = logging.getLogger("deixis.redis")
 
 BATCH = 2048 * LEAST_WEIGHT  # A batch takes what is ready, up to about this weight, and never waits to fill.
-# The weight that may wait at the gate before reading pauses. A join wait adds a second's worth for each.
+# The weight that may wait at the gate before reading pauses. It grows with the join wait.
 _LEAST_HELD, _HELD_A_SECOND, _MOST_HELD = (count * LEAST_WEIGHT for count in (10_000, 20_000, 50_000))
 _CONTEXT_BYTES = 2 << 20  # Of the screens in a batch, if they are of the usual size.
 _LONGEST_STEP = 1.0  # Other workers may be waiting for the screens in the next fetch.

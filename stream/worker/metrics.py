@@ -51,7 +51,7 @@ class Metrics:
         self._answers = self._counter(metrics.UTTERANCES, topics.intents, STATUSES)
         self._intents = self._counter(metrics.INTENTS, SEGMENTS, [OUT_OF_SCOPE])
         self._dialogues = self._counter(metrics.DIALOGUE_CONTEXT, _DIALOGUE_KINDS)
-        # Answers by route, status and each kind of dialogue. They reach those counters when these are read.
+        # Answers by `_kind_of`. They reach the counters only when those are read.
         self._unpublished = collections.Counter[tuple[object, ...]]()
         self._dead_letters = self._counter(metrics.DEAD_LETTERS, topics.inputs, CAUSES)
         self.skipped = self._counter(metrics.SKIPPED, topics.inputs, ["deleted", "compacted"])
@@ -75,18 +75,7 @@ class Metrics:
         for letter in batch.dead_letters:
             self._dead_letters.labels(letter.record.topic, letter.cause).inc()
         if events:
-            self._unpublished.update(
-                [
-                    (
-                        event.route,
-                        (c := event.context).status,
-                        c.prompt_timestamp is not None,
-                        c.earlier_turns > 0,
-                        c.dialogue,
-                    )
-                    for event in events
-                ]
-            )
+            self._unpublished.update(map(_kind_of, events))
             self._batch_size.observe(len(events))
             arrivals = np.repeat([s.arrived for s in batch.slices], [len(s.utterances) for s in batch.slices])
             self._latency.observe(now - arrivals)
@@ -133,3 +122,10 @@ class Metrics:
 
     def _histogram(self, metric: Metric, buckets: Sequence[float]) -> Histogram:
         return Histogram(metric.name, metric.meaning, buckets=buckets, registry=self.registry)
+
+
+def _kind_of(event: IntentEvent) -> tuple[object, ...]:
+    """Its route and status, and then whether it has each of `_DIALOGUE_KINDS`."""
+    context = event.context
+    has_prompt = context.prompt_timestamp is not None
+    return event.route, context.status, has_prompt, context.earlier_turns > 0, context.dialogue
