@@ -22,6 +22,12 @@ def pair_bucket(before: _Ids, word: _Ids, buckets: int) -> _Ids:
     return cast(_Ids, ((before * PAIR_HASH + word) % buckets + 1) * word.clip(max=1))
 
 
+def ranges(firsts: Ints | Rows, counts: Rows) -> Rows:
+    """That many numbers from each first one, end to end."""
+    offsets = (firsts - counts.cumsum() + counts).repeat(counts)
+    return cast(Rows, offsets + np.arange(len(offsets)))
+
+
 class Ragged(NamedTuple):
     """Lists of ids, laid end to end."""
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from models.arrays import Ints, Rows
+from models.arrays import Ints, Rows, ranges
 from models.memo import Memo
 
 _WORTH_ARRAYS = 2000  # Characters.
@@ -50,9 +50,7 @@ class Pieces:
         found["first"][missing], found["count"][missing] = self._keep(data, starts[missing], ends[missing])
         missing = missing[ends[missing] - starts[missing] < _KEY_BYTES]
         self._slots[places[missing]] = found[missing]
-        counts = found["count"].astype(np.intp)
-        chosen = (found["first"] - counts.cumsum() + counts).repeat(counts)
-        return np.asarray(self._as_rows(self._kept).take(chosen + np.arange(len(chosen)), 0))
+        return self._as_rows(self._kept).take(ranges(found["first"], found["count"].astype(np.intp)), 0)
 
     def _keep(self, data: bytes, starts: Rows, ends: Rows) -> Ints:
         """Each of these pieces' first row among those kept, and then how many each has."""

@@ -10,6 +10,7 @@ import regex
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
+# Its searches keep the interpreter's lock: they are short, and winning it back is not.
 _TOKEN = regex.compile(
     rf"""
       {_LETTER} [{_LETTER}\p{{M}}\u00ad\u200c\u200d]*                # a word or a number
@@ -22,7 +23,6 @@ _TOKEN = regex.compile(
 )
 _ACCENTS_AND_JOINERS = regex.compile(r"[\u0300-\u036f\u00ad\u200c\u200d\ufe0f]")
 
-# The searches below keep the interpreter's lock. They are short, and winning it back is not.
 Span = tuple[int, int]
 
 

@@ -38,11 +38,9 @@ def of_tokens(
     for row, found in mentions.items():
         screen, start = screens[row], starts[row]
         for first, last, kind, items in found:
-            if len(items) == 1:
-                type_id, how_many = type_ids.get(screen[items[0]].type, 0), 0
-            else:
-                types = {screen[index].type for index in items}
-                type_id, how_many = type_ids.get(types.pop(), 0) if len(types) == 1 else 0, 2 if items else 1
+            types = {screen[index].type for index in items}
+            type_id = type_ids.get(types.pop(), 0) if len(types) == 1 else 0
+            how_many = 0 if len(items) == 1 else 2 if items else 1
             cells[start + first] = mark = (type_id * COUNTS + how_many) * PLACES + 2 * kind - 1
             for token in range(first + 1, last + 1):
                 cells[start + token] = mark + 1

@@ -47,10 +47,8 @@ class Joined:
         text = ""
         for index, token in enumerate(tokens):
             if token:
-                if merge and text.endswith(token[0]):
-                    text = text[:-1]
-                self.starts.setdefault(len(text), index)
-                text += token
+                text = merged((text, token)) if merge else text + token
+                self.starts.setdefault(len(text) - len(token), index)
                 self.ends[len(text)] = index
         self.text = text
 

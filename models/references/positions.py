@@ -73,7 +73,6 @@ _COUNTS = {
     "bare": (Kind.NUMBER, 1, 0),
     "one": (Kind.NUMBER, 1, 0),  # Only in a request as short as "play one".
 }
-_FROM_END = {"l": 0, "g": 0, "q": 1}
 _VALUES = numbers.CARDINALS | numbers.ORDINALS | _MISHEARD | {"forth": 4, "next": 2}
 _RELATIVE = re.compile(r"[1rk][.gdx]{0,3}(?P<way>[ab])e?$")
 _TYPE_WORD = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+")
@@ -155,11 +154,9 @@ def ranked(word: str, role: str, among: Sequence[int], screen: Sequence[Item]) -
     if role in ("x", "v", "a", "b"):  # "Next" and "the one above" count from the focus.
         focus = next((n for n, index in enumerate(among, start=1) if screen[index].focused), None)
         return nth(focus + (1 if role in ("x", "a") else -1), among) if focus else ()
-    if role == "m":
-        return nth((len(among) + 1) // 2 if len(among) % 2 else 0, among)
-    return nth(
-        len(among) - _FROM_END[role] if role in _FROM_END else 1 if role == "p" else value(word), among
-    )
+    middle = (len(among) + 1) // 2 if len(among) % 2 else 0
+    fixed = {"p": 1, "l": len(among), "g": len(among), "q": len(among) - 1, "m": middle}
+    return nth(fixed.get(role, value(word)), among)
 
 
 def step(roles_before: str) -> int:

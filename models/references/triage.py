@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from models.arrays import ranges
 from models.memo import Memo
 from models.references import names, positions, spelling
 
@@ -108,7 +109,7 @@ def suspects(
         rows * (len(order) + 1) + np.where(ends > firsts, firsts, len(order)), return_index=True
     )
     rows, firsts, counts = rows[once], firsts[once], (ends - firsts)[once]
-    met = title_ids[order[np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)]]
+    met = title_ids[order[ranges(firsts, counts)]]
     return np.divmod(np.unique(rows.repeat(counts) * len(titles.lengths) + met), len(titles.lengths))
 
 

@@ -198,7 +198,7 @@ def rescaled(record_time: int) -> int:
 def _milliseconds(timestamp: _Timestamp, record_time: int) -> int:
     if timestamp is None:
         timestamp = record_time
-    elif type(timestamp) is not int and isinstance(timestamp, datetime):
+    elif isinstance(timestamp, datetime):
         timestamp = (timestamp - _EPOCH) // timedelta(milliseconds=1)
     if 10**10 <= timestamp < 10**14 or 0 <= timestamp < 10**9:
         return int(timestamp)

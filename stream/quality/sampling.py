@@ -38,14 +38,13 @@ class Sampler:
         self._odds = {segment: Odds(self.rates[segment], expected.get(segment, {})) for segment in SEGMENTS}
         self._design = digest(model.name, repr([self.rates, expected])).hex()[:12]
         self._tallies: dict[Segment, Tally] = {}
-        self._rerun_at, self._share_counted, self._answers = 0, 1.0, 0
+        self._rerun_at, self._share_counted = 0, 1.0
 
     def sample(
         self, requests: Sequence[Joined], predictions: Sequence[Prediction], now: int
     ) -> list[tuple[Joined, Sample]]:
         samples = []
-        self._answers += len(requests)
-        self._share_counted = min(self._share_counted, _ENOUGH_FOR_DRIFT / max(1, self._answers))
+        self._share_counted = min(self._share_counted, _share_to_count(self._tallies, len(requests)))
         for segment, mask in tally.by_segment(requests).items():
             samples += self._sample(
                 segment, list(compress(requests, mask)), list(compress(predictions, mask)), now
@@ -55,7 +54,7 @@ class Sampler:
     def take_tally(self, now: int) -> Tallied | None:
         """Of everything since the last one."""
         tallies, self._tallies = self._tallies, {}
-        self._share_counted, self._answers = _ENOUGH_FOR_DRIFT / max(self._answers, _ENOUGH_FOR_DRIFT), 0
+        self._share_counted = _share_to_count(tallies)
         tallied = Tallied(model=self._model.name, design=self._design, time=now, segments=tallies)
         return tallied if tallies else None
 
@@ -117,3 +116,8 @@ class Sampler:
             design=self._design,
             without_context=without,
         )
+
+
+def _share_to_count(tallies: Mapping[Segment, Tally], more_answers: int = 0) -> float:
+    answers = more_answers + sum(each["intent"].of for each in tallies.values())
+    return _ENOUGH_FOR_DRIFT / max(answers, _ENOUGH_FOR_DRIFT)

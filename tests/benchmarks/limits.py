@@ -96,7 +96,7 @@ def test_twice_the_load(request, deployment, report, devices, items, text, has_p
         send(deployment, events)
         assert worker.get("/healthz")
     eventually(lambda: answered(worker) == devices, 600)
-    each, memory = (redis.info("memory")["used_memory"] - empty) // devices, peak_memory(worker)
+    each, memory = (redis.info("memory")["used_memory"] - empty) // devices, peak_memory(worker.process)
     report(f"{request.node.callspec.id}: {memory >> 20} MB in the worker, {each} bytes a device in Redis")
     assert answered(worker, context_status="joined") == devices
     assert metric(worker, "deixis_rebalances_total") == 1

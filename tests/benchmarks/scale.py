@@ -6,7 +6,6 @@ It prints the figures, and asserts only that the answers were right.
 import json
 import subprocess
 import time
-from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -37,7 +36,7 @@ def measure(*arguments):
         lines, memory = 0, 0
         while block := process.stdout.read1(1 << 20):
             lines += block.count(b"\n")
-            memory = max(memory, peak_memory(SimpleNamespace(process=process)))
+            memory = max(memory, peak_memory(process))
     assert process.returncode == 0
     return lines, time.perf_counter() - began, memory >> 20
 

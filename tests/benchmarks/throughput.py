@@ -55,7 +55,7 @@ def answers_a_cpu_second(deployment, events):
     assert metric(worker, "deixis_utterances_total", context_status="joined") == total
     assert metric(worker, "deixis_dialogue_context_total", kind="prompt") == len(events.get("prompts", ()))
     redis.flushdb()
-    return rate, peak_memory(worker) >> 20
+    return rate, peak_memory(worker.process) >> 20
 
 
 def test_throughput(request, real_kafka, own_redis, tmp_path, capsys):

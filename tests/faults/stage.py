@@ -126,7 +126,7 @@ class Stage:
 
     def _supervise(self):
         for worker in list(self.workers):
-            self.peak_memory = max(self.peak_memory, peak_memory(worker))
+            self.peak_memory = max(self.peak_memory, peak_memory(worker.process))
             if (status := worker.process.poll()) is not None:
                 if not (status and self.exits_are_expected):
                     self.breaches.append(f"{worker.log.name} exited with status {status}")

@@ -176,10 +176,10 @@ def cpu_seconds(worker):
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_memory(worker):
+def peak_memory(process):
     """In bytes; 0 where the system does not say."""
     with suppress(OSError, IndexError):
-        status = Path(f"/proc/{worker.process.pid}/status").read_text()
+        status = Path(f"/proc/{process.pid}/status").read_text()
         return 1024 * int(status.split("VmHWM:")[1].split()[0])
     return 0
 
