@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # Compiling all that is installed takes minutes. This compiles what the commands and the worker import.
 COMPILE := PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import numpy.ma, stream.cli, stream.worker.faust_support'
 
-.PHONY: demo test lint faults limits accuracy variants dialogue starter dashboards lock \
+.PHONY: demo stack test lint faults limits accuracy variants dialogue starter dashboards lock \
 	bench bench-scale bench-dialogue bench-gpu bench-precision bench-f1 bench-drift bench-monitoring
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
@@ -14,6 +14,9 @@ demo: .venv/demo.ok  ## The real worker on embedded servers.
 
 test: .venv/dev.ok  ## On real servers where java, mvn, redis-server and prometheus are installed.
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+stack: .venv/demo.ok  ## Kafka, Redis, workers, simulated traffic and Prometheus as local processes, until Ctrl-C.
+	@$(BIN)/python -m deploy.local $(OPTIONS)
 
 lint: .venv/dev.ok
 	$(BIN)/ruff check .

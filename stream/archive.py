@@ -43,7 +43,7 @@ class Archive:
                 self.refuse(f"{where} {place}: {error}")
 
         if self.files is None:
-            from stream.worker.commands import read_topics
+            from stream.kafka.commands import read_topics
 
             def take_reading(kind: Kind, where: str, raws: Sequence[Raw]) -> None:
                 note(where, take(kind, raws))

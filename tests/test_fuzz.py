@@ -13,10 +13,10 @@ from models.readers import read_examples
 from stream.core import events
 from stream.core.history import FOREVER
 from stream.core.routing import parse_routes
+from stream.kafka.dead_letters import DeadLetter, Received
+from stream.kafka.records import Record
+from stream.redis import board
 from stream.settings import Settings
-from stream.worker import board
-from stream.worker.dead_letters import DeadLetter, Received
-from stream.worker.records import Record
 from tests.models.test_dialogue_readers import SGD, SIM
 from tests.models.test_readers import BIO, CSV, JSONL, RASA_JSON, RASA_YAML
 from tests.support.events import T0, prompt, screen, utterance

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from models.model import Model
 from models.schema import Referent, Slot
-from stream import replay
 from stream.bench.traffic import Trace
 from stream.core.events import Feed, Utterance, decode_change, decode_utterance
 from stream.core.join import Context, Joined
 from stream.core.routing import IntentEvent
-from stream.scratch import Histories
+from stream.offline import replay
+from stream.offline.scratch import Histories
 from stream.settings import Settings
 
 

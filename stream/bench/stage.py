@@ -16,12 +16,12 @@ from redis.exceptions import RedisError
 from models.errors import UserError
 from stream.bench.checking import Answer
 from stream.bench.traffic import Event
+from stream.kafka.aiokafka_support import poll, read_carefully, stop_consumer
+from stream.kafka.commands import Sender
+from stream.kafka.logs import Prober
+from stream.kafka.topics import Topics, create_topics, delete_topics, partitions_of
+from stream.redis.client import connect, require_redis
 from stream.settings import Settings
-from stream.worker.aiokafka_support import poll, read_carefully, stop_consumer
-from stream.worker.commands import Sender
-from stream.worker.logs import Prober
-from stream.worker.redis_client import connect, require_redis
-from stream.worker.topics import Topics, create_topics, delete_topics, partitions_of
 
 log = logging.getLogger("deixis.bench")
 

@@ -14,7 +14,7 @@ from models.readers import read_examples
 from models.references import spelling
 from models.references.positions import type_noun
 from stream.cli.common import json_option, load_model, model_option, print_json, print_lines, read_settings
-from stream.scratch import DialogueTurns, needing_room
+from stream.offline.scratch import DialogueTurns, needing_room
 
 
 @click.command("try")

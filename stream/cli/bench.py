@@ -12,7 +12,7 @@ from models.errors import UserError
 from models.schema import MAX_ITEMS
 from stream.cli.common import load_model, model_option, print_json, read_settings
 from stream.core.events import BadRecord
-from stream.scratch import needing_room
+from stream.offline.scratch import needing_room
 
 _MOST_EXAMPLES = 50_000
 _MOST_ITEMS_IN_ALL = 30_000_000  # The whole trace is held in memory.
@@ -57,7 +57,7 @@ def bench(
     DEIXIS_REDIS_URL, which is deleted afterwards. If an answer is lost or wrong, the exit status is 1.
     """
     from stream.bench import report, runs, traffic
-    from stream.worker.commands import run
+    from stream.kafka.commands import run
 
     if max(utterances, rate * seconds) * items > _MOST_ITEMS_IN_ALL:
         raise UserError(

@@ -14,7 +14,7 @@ from stream.cli.common import plain, read_settings, warn
 from stream.core.events import CAUSES
 
 if TYPE_CHECKING:
-    from stream.resending import DeadLetters, Letter
+    from stream.operations.resending import DeadLetters, Letter
 
 _SHOWN = 20  # For each cause.
 _Result = TypeVar("_Result")
@@ -89,8 +89,8 @@ def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
 
 
 def _run(work: Callable[["DeadLetters"], Awaitable[_Result]]) -> _Result:
-    from stream.resending import DeadLetters
-    from stream.worker import commands
+    from stream.kafka import commands
+    from stream.operations.resending import DeadLetters
 
     async def run() -> _Result:
         topic = DeadLetters(read_settings())

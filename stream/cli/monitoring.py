@@ -115,8 +115,8 @@ def simulate(drift: bool, out: Path | None, send: bool, rate: int, seconds: int,
                 write(record)
         click.echo(f"simulated {offline.UTTERANCES} utterances: now run `deixis report {out}`", err=True)
     else:
+        from stream.kafka.commands import run
         from stream.simulation.live import Simulation
-        from stream.worker.commands import run
 
         simulation = Simulation(settings, seed)
         run(

@@ -5,10 +5,10 @@ import sys
 import click
 
 from models.errors import UserError
-from stream import replay as replaying
 from stream.cli.common import load_model, model_option, print_lines, read_settings
 from stream.clock import now_ms
-from stream.scratch import needing_room
+from stream.offline import replay as replaying
+from stream.offline.scratch import needing_room
 
 
 @click.command()
@@ -54,7 +54,7 @@ def create(partitions: int, replicas: int | None) -> None:
     """Create every topic that is missing. Safe to repeat."""
     import asyncio
 
-    from stream.worker.topics import Topics, create_topics
+    from stream.kafka.topics import Topics, create_topics
 
     settings = read_settings()
     wanted = Topics(settings, settings.load_routes())

@@ -14,9 +14,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from stream.clock import now_ms
 from stream.demo import monitoring
 from stream.demo.local import EmbeddedBroker, embedded_redis
+from stream.kafka.topics import Topics
 from stream.process import Worker
 from stream.settings import Settings
-from stream.worker.topics import Topics
 
 Event = dict[str, Any]
 

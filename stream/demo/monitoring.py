@@ -5,10 +5,10 @@ import sys
 from models.bundle import STARTER, Bundle
 from stream.archive import Archive
 from stream.clock import now_ms
+from stream.kafka.commands import run
 from stream.report import figures, text
 from stream.settings import Settings
 from stream.simulation.live import Simulation
-from stream.worker.commands import run
 
 SETTINGS = {"DEIXIS_SAMPLE_RATE": "0.3", "DEIXIS_TALLY_EVERY_S": "1"}  # The worker's.
 _RATE, _SECONDS = 500, 3

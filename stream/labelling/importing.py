@@ -32,8 +32,8 @@ def read_labels(path: str) -> list[Label]:
 
 
 def send_labels(settings: Settings, labels: Sequence[Label]) -> None:
-    from stream.worker.commands import Sender, run
-    from stream.worker.topics import Topics
+    from stream.kafka.commands import Sender, run
+    from stream.kafka.topics import Topics
 
     async def send() -> None:
         sender, topic = Sender(settings), Topics(settings, {}).labels

@@ -12,13 +12,13 @@ import msgspec
 from models.starter.traffic import Mishap
 from stream.clock import now_ms
 from stream.core.events import BadRecord
+from stream.kafka.commands import Sender
+from stream.kafka.follower import Follower
+from stream.kafka.topics import Topics, partitions_of
 from stream.quality import records
 from stream.quality.records import Label, Sample
 from stream.settings import Settings
 from stream.simulation.devices import LABELLED, Devices, Exchange, mishaps_at
-from stream.worker.commands import Sender
-from stream.worker.follower import Follower
-from stream.worker.topics import Topics, partitions_of
 
 _TICK = 0.25
 _LABEL_EVERY = 1.0

@@ -1,1 +1,1 @@
-"""Kafka, Redis, Prometheus and Faust: everything that the core is kept ignorant of."""
+"""The running worker: what the agents in `stream.app` do with Kafka, Redis and the model."""

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
 
-from stream.worker.logs import REQUEST_TIMEOUT, Chunk, Offsets, Prober
-from stream.worker.records import Record
+from stream.kafka.logs import REQUEST_TIMEOUT, Chunk, Offsets, Prober
+from stream.kafka.records import Record
 
 log = logging.getLogger("deixis.kafka")
 

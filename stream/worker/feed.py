@@ -15,13 +15,13 @@ from stream.core import events, history, progress
 from stream.core.events import BadRecord, Change, Feed, Forget
 from stream.core.history import FOREVER
 from stream.core.progress import MARGIN_MS, Demand, Mark, Part, PartitionClock, Progress
+from stream.kafka.dead_letters import DeadLetter
+from stream.kafka.records import Record
+from stream.kafka.topics import Topics
+from stream.redis.board import News
+from stream.redis.store import DeviceWrite, HistoryStore, Name
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.board import News
-from stream.worker.dead_letters import DeadLetter
 from stream.worker.local import LocalCopies
-from stream.worker.records import Record
-from stream.worker.store import DeviceWrite, HistoryStore, Name
-from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.redis")
 

@@ -25,11 +25,11 @@ from stream.core.join import (
     ScreenLookup,
 )
 from stream.core.progress import Demand
+from stream.kafka.logs import Chunk
+from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment
 from stream.worker.local import LocalCopies
-from stream.worker.logs import Chunk
-from stream.worker.store import HistoryStore
 from stream.worker.turn_log import TurnLog
 
 log = logging.getLogger("deixis.redis")

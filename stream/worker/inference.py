@@ -10,7 +10,7 @@ from models.model import Model
 from models.schema import Prediction
 from stream.core.isolation import predict_apart
 from stream.core.routing import IntentEvent, Router
-from stream.worker.dead_letters import DeadLetter
+from stream.kafka.dead_letters import DeadLetter
 from stream.worker.joiner import Batch
 
 log = logging.getLogger("deixis.worker")

@@ -16,16 +16,16 @@ from stream.core.gate import LEAST_WEIGHT, OUTAGE_TIMEOUT, Gate, Passed, Slice
 from stream.core.join import Joined
 from stream.core.latecomers import RecentAnswers
 from stream.core.progress import Part
+from stream.kafka.dead_letters import DeadLetter
+from stream.kafka.logs import Offsets
+from stream.kafka.topics import Topics
+from stream.redis.board import News
+from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.board import News
-from stream.worker.dead_letters import DeadLetter
 from stream.worker.feed import ContextFeed
 from stream.worker.finder import Finder
 from stream.worker.link import RedisLink
-from stream.worker.logs import Offsets
-from stream.worker.store import HistoryStore
-from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.redis")
 

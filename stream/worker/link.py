@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from redis.exceptions import RedisError
 
+from stream.redis.store import HistoryStore
 from stream.worker.feed import ContextFeed
-from stream.worker.store import HistoryStore
 
 log = logging.getLogger("deixis.redis")
 

@@ -17,10 +17,10 @@ from stream import metrics
 from stream.core.events import CAUSES, Feed
 from stream.core.join import STATUSES
 from stream.core.routing import IntentEvent
+from stream.kafka.topics import Topics
 from stream.metrics import Metric
 from stream.quality.records import Tallied
 from stream.worker.joiner import Batch
-from stream.worker.topics import Topics
 
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 600.0)
 _DIALOGUE_KINDS = "prompt", "turns", "degraded"

@@ -20,17 +20,17 @@ from aiokafka.errors import KafkaError
 from models.bundle import Spec
 from models.errors import UserError
 from stream.clock import now_ms
+from stream.kafka.follower import Follower, Reading
+from stream.kafka.topics import Topics
 from stream.quality.books import Books
 from stream.quality.drift import Detector
 from stream.quality.exposition import CLOCKS_APART, exposition
 from stream.quality.records import Label
 from stream.quality.timeline import DAY, HOUR
+from stream.redis.lease import Lease
 from stream.settings import Settings
-from stream.worker.follower import Follower, Reading
 from stream.worker.inference import describe_failure
-from stream.worker.lease import Lease
 from stream.worker.metrics import Metrics
-from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.monitoring")
 

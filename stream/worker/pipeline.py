@@ -13,23 +13,23 @@ from models.drift_reference import Reference
 from models.model import Model
 from stream.core.routing import Router
 from stream.garbage import collect_seldom
+from stream.kafka.topics import Topics, require_topics
 from stream.quality.drift import Detector
 from stream.quality.sampling import Sampler
+from stream.redis.client import connect, require_redis
+from stream.redis.lease import Lease
+from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
 from stream.worker.inference import Answered, answer
 from stream.worker.joiner import IDLE_PATIENCE, Batch, Joiner
-from stream.worker.lease import Lease
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
 from stream.worker.monitor import Monitor
 from stream.worker.post import Post
-from stream.worker.redis_client import connect, require_redis
 from stream.worker.sampling import Sampling
 from stream.worker.sink import Sink
 from stream.worker.source import Source
-from stream.worker.store import HistoryStore
-from stream.worker.topics import Topics, require_topics
 from stream.worker.vitals import Vitals
 
 log = logging.getLogger("deixis.worker")

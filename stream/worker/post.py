@@ -4,25 +4,19 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from prometheus_client import Counter
 
 from models.errors import UserError
+from stream.kafka.outbox import Outbox, Place
+from stream.kafka.records import Keyed, pack
 from stream.settings import Settings
-from stream.worker.outbox import Outbox, Place
-from stream.worker.records import Message
 
 log = logging.getLogger("deixis.monitoring")
 
-Record = tuple[bytes | None, bytes]  # A key and a value.
-
 _WORTH_SENDING, _MOST_UNSENT = 1 << 20, 32 << 20  # Bytes.
 _FAILING_AFTER = 5.0
-
-
-def pack(records: Iterable[Record], now: int) -> Iterator[Message]:
-    return ((key, value, [], now) for key, value in records)
 
 
 class Post:
@@ -30,14 +24,14 @@ class Post:
 
     def __init__(self, settings: Settings, topic: str, exists: bool, shed: Counter) -> None:
         self._topic, self._exists = topic, exists
-        self._outbox, self._shed = Outbox[Record](settings, pack, self._too_large, compression="zstd"), shed
-        self._parcels: dict[Place, list[Record]] = defaultdict(list)
+        self._outbox, self._shed = Outbox[Keyed](settings, pack, self._too_large, compression="zstd"), shed
+        self._parcels: dict[Place, list[Keyed]] = defaultdict(list)
         self._put = self._done = 0  # Bytes, since it began.
         self._is_wanted, self._progress = asyncio.Event(), asyncio.Condition()
         self._sending_since: float | None = None
         self._is_refused = False
 
-    def put(self, partition: int, record: Record) -> None:
+    def put(self, partition: int, record: Keyed) -> None:
         if not self._exists or self._put - self._done > _MOST_UNSENT:
             self._shed.inc()
             return
@@ -77,7 +71,7 @@ class Post:
     async def stop(self) -> None:
         await self._outbox.stop()
 
-    def _too_large(self, topic: str, record: Record) -> Sequence[Record]:
+    def _too_large(self, topic: str, record: Keyed) -> Sequence[Keyed]:
         log.warning("%s refused a record of %d bytes: raise its max.message.bytes", topic, len(record[1]))
         self._shed.inc()
         return ()

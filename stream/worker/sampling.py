@@ -15,12 +15,13 @@ import msgspec
 from models.schema import Prediction
 from stream.clock import now_ms
 from stream.core.join import Joined
+from stream.kafka.records import Keyed
 from stream.quality.sampling import Sampler
 from stream.worker.inference import Answered, describe_failure
 from stream.worker.joiner import BATCH
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
-from stream.worker.post import Post, Record
+from stream.worker.post import Post
 
 log = logging.getLogger("deixis.monitoring")
 
@@ -123,7 +124,7 @@ class Sampling:
             or (waiting > 0 and self._weight > BATCH)
         )
 
-    def _choose(self, delivered: Delivered) -> list[tuple[int, Record]]:
+    def _choose(self, delivered: Delivered) -> list[tuple[int, Keyed]]:
         """Each takes the partition number of its utterance."""
         chosen = self._sampler.sample(delivered.requests, delivered.predictions, now_ms())
         for segment, count in Counter(sample.segment for _, sample in chosen).items():

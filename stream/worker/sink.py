@@ -10,11 +10,11 @@ from models.errors import UserError
 from stream.core.events import Utterance
 from stream.core.join import Joined
 from stream.core.routing import IntentEvent, SlotEvent, slot_events
+from stream.kafka.dead_letters import DeadLetter
+from stream.kafka.outbox import Outbox, Place
+from stream.kafka.records import Header, Message
+from stream.kafka.topics import Topics
 from stream.settings import Settings
-from stream.worker.dead_letters import DeadLetter
-from stream.worker.outbox import Outbox, Place
-from stream.worker.records import Header, Message
-from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
 

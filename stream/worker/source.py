@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 
 from stream.clock import now_ms
-from stream.settings import Settings
-from stream.worker.aiokafka_support import (
+from stream.kafka.aiokafka_support import (
     Compacted,
     Polled,
     fetch_only_when,
@@ -17,10 +16,11 @@ from stream.worker.aiokafka_support import (
     read_carefully,
     stop_consumer,
 )
+from stream.kafka.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans
+from stream.kafka.topics import Topics
+from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans
 from stream.worker.metrics import Metrics
-from stream.worker.topics import Topics
 
 log = logging.getLogger("deixis.kafka")
 

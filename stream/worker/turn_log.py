@@ -15,8 +15,8 @@ from stream.core.gate import Slice
 from stream.core.history import FOREVER
 from stream.core.join import NAMED_REACH, Asked, Joined
 from stream.core.turns import Stored, Turns
+from stream.redis.store import HistoryStore
 from stream.worker.local import LocalCopies
-from stream.worker.store import HistoryStore
 
 
 class TurnLog:

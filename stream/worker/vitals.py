@@ -6,8 +6,8 @@ from aiokafka import TopicPartition
 
 from models.errors import UserError
 from stream.core.health import Watch
+from stream.kafka.logs import Offsets
 from stream.worker.assignment import Fetch
-from stream.worker.logs import Offsets
 from stream.worker.source import Source
 
 _BUSY_FETCH = 1000  # Records. With so many to do, a worker may leave a partition to wait its turn.

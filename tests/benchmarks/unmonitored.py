@@ -1,7 +1,7 @@
 """A worker that neither samples, tallies nor monitors: `faust -A tests.benchmarks.unmonitored worker`."""
 
 from stream.app import app
-from stream.worker.lease import Lease
+from stream.redis.lease import Lease
 from stream.worker.sampling import Sampling
 
 __all__ = ["app"]

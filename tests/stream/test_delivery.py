@@ -8,11 +8,11 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from models.errors import UserError
+from stream.kafka import outbox
+from stream.kafka.topics import Topics
 from stream.settings import Settings
-from stream.worker import outbox
 from stream.worker.metrics import Metrics
 from stream.worker.source import Source
-from stream.worker.topics import Topics
 
 
 class Broker:

@@ -9,7 +9,8 @@ import pytest
 
 from models.schema import TURNS
 from stream.core import history, progress
-from stream.worker import finder, local, store
+from stream.redis import store
+from stream.worker import finder, local
 from tests.stream.test_join import DAY, MINUTE, by_topic, pass_time
 from tests.support.events import T0, prompt, screen, topic_of, utterance
 from tests.support.simulation import World

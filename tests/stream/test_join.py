@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from stream.core import progress
-from stream.worker import store
+from stream.redis import store
 from tests.support.events import T0, interleaved, right_contexts, screen, utterance
 from tests.support.simulation import World
 

@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from stream.core import history
-from stream.worker import joiner, local, store
+from stream.redis import store
+from stream.worker import joiner, local
 from tests.support.events import FILMS, screen, utterance
 from tests.support.simulation import World
 

@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from stream.core import progress
-from stream.worker import board, store
-from stream.worker.records import size_of_headers
-from stream.worker.store import HistoryStore
+from stream.kafka.records import size_of_headers
+from stream.redis import board, store
+from stream.redis.store import HistoryStore
 from tests.stream.test_join import DAY, DEGRADED, MINUTE, NONE, by_topic, pass_time, stored
 from tests.support.events import T0, prompt, screen, utterance
 from tests.support.simulation import World

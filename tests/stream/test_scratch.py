@@ -8,8 +8,8 @@ import pytest
 from models.errors import UserError
 from models.examples import Query, in_dialogues
 from models.schema import Prompt
-from stream import replay, scratch
 from stream.core.events import decode_change, decode_utterance
+from stream.offline import replay, scratch
 from stream.settings import Settings
 from tests.support.events import T0, prompt, screen, utterance
 

@@ -14,9 +14,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream.demo.local import EmbeddedBroker
+from stream.kafka.topics import Topics
 from stream.process import Worker
 from stream.settings import Settings
-from stream.worker.topics import Topics
 from tests.support.events import topic_of
 
 COMMAND = sys.executable, "-c", "from stream.cli import main; main()"

@@ -4,9 +4,9 @@ import msgspec
 from msgspec import UNSET
 
 from models.schema import Prediction, Slot
-from stream import replay
 from stream.core.events import decode_change, decode_utterance
 from stream.core.join import Context
+from stream.offline import replay
 from stream.quality.records import Label, Raw, Sample
 from stream.settings import Settings
 from stream.simulation.devices import Devices

@@ -117,18 +117,21 @@ class Prometheus(_Server):
 
 
 class _Broker(_Server):
-    def __init__(self, folder, node, controllers, settings):
+    def __init__(self, folder, node, controllers, secured, settings):
         folder.mkdir()
         self.folder, self.port, proxied = folder, free_port(), free_port()
         self.proxy, copies = Proxy(proxied), len(controllers)
         direct, controller = f"DIRECT://127.0.0.1:{self.port}", f"CONTROLLER://{controllers[node]}"
+        self.ports = {name: free_port() for name in secured}
+        more = "".join(f",{name}://127.0.0.1:{port}" for name, port in self.ports.items())
+        protocols = dict.fromkeys(("DIRECT", "PROXIED", "CONTROLLER"), "PLAINTEXT") | secured
         logs = "offsets.topic", "transaction.state.log"
         properties = {
             "node.id": node,
             "process.roles": "broker,controller",
-            "listeners": f"{direct},PROXIED://127.0.0.1:{proxied},{controller}",
-            "advertised.listeners": f"{direct},PROXIED://127.0.0.1:{self.proxy.port},{controller}",
-            "listener.security.protocol.map": "DIRECT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "listeners": f"{direct},PROXIED://127.0.0.1:{proxied},{controller}{more}",
+            "advertised.listeners": f"{direct},PROXIED://127.0.0.1:{self.proxy.port},{controller}{more}",
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "inter.broker.listener.name": "DIRECT",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": ",".join(f"{n}@{address}" for n, address in controllers.items()),
@@ -158,10 +161,12 @@ class _Broker(_Server):
 class KafkaCluster:
     """Clients that start from `proxied_address` reach every broker through its proxy."""
 
-    def __init__(self, folder, size=1, **settings):
+    def __init__(self, folder, size=1, secured=None, **settings):
+        """`secured` gives further listeners' protocols by name."""
         controllers = {node: f"127.0.0.1:{free_port()}" for node in range(size)}
         self.brokers = [
-            _Broker(folder / f"broker-{node}", node, controllers, settings) for node in controllers
+            _Broker(folder / f"broker-{node}", node, controllers, secured or {}, settings)
+            for node in controllers
         ]
         self.address = ",".join(f"127.0.0.1:{broker.port}" for broker in self.brokers)
         self.proxied_address = ",".join(f"127.0.0.1:{broker.proxy.port}" for broker in self.brokers)

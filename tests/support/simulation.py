@@ -8,14 +8,14 @@ from collections import defaultdict
 
 from aiokafka import TopicPartition
 
+from stream.kafka.logs import Chunk
+from stream.kafka.records import Record
+from stream.kafka.topics import Topics
+from stream.redis.client import connect
+from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
 from stream.worker.joiner import Joiner
-from stream.worker.logs import Chunk
-from stream.worker.records import Record
-from stream.worker.redis_client import connect
-from stream.worker.store import HistoryStore
-from stream.worker.topics import Topics
 from tests.support.events import T0, topic_of
 
 

@@ -10,8 +10,8 @@ from models.schema import Items
 from stream.core.events import Utterance
 from stream.core.join import Context, Joined
 from stream.core.routing import Router
+from stream.kafka.topics import Topics
 from stream.settings import Settings
-from stream.worker.topics import Topics
 
 settings = Settings.from_environment(os.environ)
 topics = Topics(settings, settings.load_routes())

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
+from stream.kafka.aiokafka_support import poll, read_carefully, stop_consumer
+from stream.kafka.records import Record
 from stream.settings import Settings
-from stream.worker.aiokafka_support import poll, read_carefully, stop_consumer
-from stream.worker.records import Record
 
 Offsets = Mapping[TopicPartition, int]
 

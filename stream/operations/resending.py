@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from models.errors import UserError
 from stream.core.events import CAUSES
+from stream.kafka.aiokafka_support import stop_consumer
+from stream.kafka.dead_letters import Received
+from stream.kafka.logs import Chunk, Offsets, read_spans
+from stream.kafka.outbox import Outbox, Place
+from stream.kafka.records import Message, Record
+from stream.kafka.topics import Topics, partitions_of
 from stream.settings import Settings
-from stream.worker.aiokafka_support import stop_consumer
-from stream.worker.dead_letters import Received
-from stream.worker.logs import Chunk, Offsets, read_spans
-from stream.worker.outbox import Outbox, Place
-from stream.worker.records import Message, Record
-from stream.worker.topics import Topics, partitions_of
 
 _PATIENCE = 15.0
 

@@ -9,12 +9,12 @@ from zlib import crc32
 from aiokafka.errors import KafkaError
 
 from models.errors import UserError
+from stream.kafka.follower import Follower
+from stream.kafka.outbox import Outbox, Place
+from stream.kafka.records import Keyed, pack
+from stream.kafka.topics import Topics, partitions_of
 from stream.quality.records import Kind, Raw
 from stream.settings import Settings
-from stream.worker.follower import Follower
-from stream.worker.outbox import Outbox, Place
-from stream.worker.post import Record, pack
-from stream.worker.topics import Topics, partitions_of
 
 _Result = TypeVar("_Result")
 
@@ -47,14 +47,14 @@ class Sender:
     """A device's events all go to one partition, in order."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._outbox = settings, Outbox[Record](settings, pack, _refuse)
+        self._settings, self._outbox = settings, Outbox[Keyed](settings, pack, _refuse)
         self._partitions: dict[str, int] = {}
 
     async def send(self, topic: str, events: Iterable[tuple[str, bytes]]) -> None:
         """Each comes with its device. It returns once Kafka has them all."""
         if topic not in self._partitions:
             self._partitions[topic] = len(await partitions_of(self._settings, topic))
-        parcels: dict[Place, list[Record]] = defaultdict(list)
+        parcels: dict[Place, list[Keyed]] = defaultdict(list)
         for device, value in events:
             key = device.encode()
             parcels[topic, crc32(key) % self._partitions[topic]].append((key, value))
@@ -65,5 +65,5 @@ class Sender:
         await self._outbox.stop()
 
 
-def _refuse(topic: str, record: Record) -> Sequence[Record]:
+def _refuse(topic: str, record: Keyed) -> Sequence[Keyed]:
     raise UserError(f"{topic} refuses a record of {len(record[1])} bytes: raise its max.message.bytes")

@@ -11,7 +11,7 @@ from stream.core.events import BadRecord, Change, Feed, Utterance
 from stream.core.join import NAMED_REACH, NOT_ASKED, Found, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.core.routing import IntentEvent, Router
 from stream.core.turns import Turns
-from stream.scratch import Histories
+from stream.offline.scratch import Histories
 from stream.settings import Settings
 
 _NEARBY = 8  # Screens on either side, among which one that is named usually is.

@@ -1,11 +1,12 @@
 """Kafka's records, as they are read and as they are written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 Header = tuple[str, bytes | None]
 Message = tuple[bytes | None, bytes | None, list[Header], int]  # Key, value, headers, time.
+Keyed = tuple[bytes | None, bytes]  # A key and a value.
 
 _HEADER_BYTES = 150  # Of memory, beside its contents.
 
@@ -23,3 +24,7 @@ class Record(Struct, frozen=True, gc=False):
 
 def size_of_headers(headers: Iterable[Header]) -> int:
     return sum(_HEADER_BYTES + len(name) + len(value or b"") for name, value in headers)
+
+
+def pack(records: Iterable[Keyed], now: int) -> Iterator[Message]:
+    return ((key, value, [], now) for key, value in records)

@@ -20,10 +20,10 @@ from stream.core.events import LONGEST_SPEECH_MS, Utterance
 from stream.core.history import TRIMMED, History, Kind, bound_after, entry_time
 from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Part
 from stream.core.turns import Stored
+from stream.redis import scripts as lua
+from stream.redis.board import PREFIXES, PROGRESS_TTL, Board
+from stream.redis.client import Command, load_scripts, responds, run_all
 from stream.settings import Settings
-from stream.worker import redis_scripts as lua
-from stream.worker.board import PREFIXES, PROGRESS_TTL, Board
-from stream.worker.redis_client import Command, load_scripts, responds, run_all
 
 KEPT_ENTRIES = 128  # For each device and kind. Those that utterances may still need are kept besides,
 MOST_ENTRIES = LONG_BACKLOG + 15_000  # up to this many,

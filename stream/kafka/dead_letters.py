@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from stream.core.events import Cause
-from stream.worker.records import Message, Record
+from stream.kafka.records import Message, Record
 
 _ERRORS = "__connect.errors."
 _TIMESTAMP = "deixis.timestamp"  # The refused record's own.

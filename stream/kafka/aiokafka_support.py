@@ -23,7 +23,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import _MemoryRecordsPy
 
-from stream.worker.records import Message, Record, size_of_headers
+from stream.kafka.records import Message, Record, size_of_headers
 
 _RECORD_BYTES = 300  # Of memory, beside its contents.
 _SIZE = attrgetter("size")

@@ -13,10 +13,10 @@ from aiokafka import AIOKafkaProducer, errors
 
 from models.errors import UserError
 from stream.clock import now_ms
+from stream.kafka.aiokafka_support import abandon, fill
+from stream.kafka.logs import close_soon
+from stream.kafka.records import Message
 from stream.settings import Settings
-from stream.worker.aiokafka_support import abandon, fill
-from stream.worker.logs import close_soon
-from stream.worker.records import Message
 
 log = logging.getLogger("deixis.kafka")
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from stream.redis.client import run_all
 from stream.settings import Settings
-from stream.worker.redis_client import run_all
 
 _LASTS_MS = 6000
 _HOLD = """

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaTimeoutError
 
+from stream.kafka.logs import Offsets, Prober, read_spans
+from stream.kafka.topics import partitions_of
 from stream.quality.records import Kind, Raw
 from stream.settings import Settings
-from stream.worker.logs import Offsets, Prober, read_spans
-from stream.worker.topics import partitions_of
 
 _PATIENCE = 15.0
 _LIST_EVERY = 20.0  # Added partitions are noticed this soon.

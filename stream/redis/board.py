@@ -26,9 +26,9 @@ from stream.core.dialogue import Unbroken
 from stream.core.events import Feed
 from stream.core.history import FOREVER, Kind
 from stream.core.progress import Demand, Mark, Part, Progress
+from stream.redis import scripts as lua
+from stream.redis.client import Command, load_scripts, run_all
 from stream.settings import Settings
-from stream.worker import redis_scripts as lua
-from stream.worker.redis_client import Command, load_scripts, run_all
 
 PROGRESS_TTL = 3 * 3600
 PREFIXES: dict[Kind, str] = {"screens": "screens.v1:", "prompts": "prompts.v1:", "turns": "turns.v1:"}

@@ -1,0 +1,1 @@
+"""Answering from files, with no servers."""
