@@ -1,0 +1,1 @@
+"""The stack of compose.yaml as processes on loopback. The tests start their servers with it too."""
