@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.12 python3.13
 DATA ?= ../shared/data
 BIN := .venv/bin
 LOCK := deploy/requirements.lock
@@ -6,8 +7,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # Compiling all that is installed takes minutes. This compiles what the commands and the worker import.
 COMPILE := PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import numpy.ma, stream.cli, stream.worker.faust_support'
 
-.PHONY: demo stack test lint faults limits accuracy variants dialogue starter dashboards lock \
-	bench bench-scale bench-dialogue bench-gpu bench-precision bench-f1 bench-drift bench-monitoring
+.PHONY: demo stack test lint faults limits accuracy variants dialogue starter docs dashboards matrix lock \
+	bench bench-scale bench-swap bench-dialogue bench-gpu bench-precision bench-f1 bench-drift bench-monitoring
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
@@ -22,6 +23,11 @@ lint: .venv/dev.ok
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+matrix:  ## Installs and tests a copy on each of $(PYTHONS).
+	for python in $(PYTHONS); do copy=$$(mktemp -d) && git ls-files | tar -cf - -T - | tar -xf - -C $$copy \
+		&& $(MAKE) -C $$copy test PYTHON=$$python && rm -rf $$copy || exit 1; done
 
 faults: .venv/dev.ok  ## The long fault run, about 40 minutes. It and limits need Linux, java, mvn and redis-server.
 	$(BIN)/python -m tests.faults $(OPTIONS)
@@ -51,6 +57,9 @@ bench: .venv/dev.ok .venv/quix  ## Beside plain Faust and Quix Streams. It and b
 bench-scale: .venv/dev.ok  ## Ten times the devices, items, words and partitions; and a million lines.
 	$(BIN)/python -m pytest tests/benchmarks/scale.py
 
+bench-swap: .venv/dev.ok  ## The pause when a worker under load changes its model. Needs java, mvn and redis-server.
+	$(BIN)/python -m pytest tests/benchmarks/swap.py
+
 bench-dialogue: .venv/dev.ok  ## A worker with and without prompts. Needs Linux, java, mvn and redis-server.
 	$(BIN)/python -m pytest tests/benchmarks/throughput.py --data $(DATA)
 
@@ -68,6 +77,9 @@ bench-drift: .venv/dev.ok .venv/peers/evidently  ## Beside Evidently, in about 1
 
 bench-monitoring: .venv/dev.ok  ## A worker with and without monitoring. Needs Linux, java, mvn and redis-server.
 	$(BIN)/python -m pytest tests/benchmarks/monitoring.py --data $(DATA)
+
+docs: .venv/dev.ok  ## Rewrites the tables of settings and metrics, and docs/schemas.
+	$(BIN)/python -m docs.generate
 
 dashboards: .venv/dev.ok  ## Rewrites deploy/grafana/dashboards.
 	$(BIN)/python -m deploy.grafana

@@ -5,7 +5,7 @@ model.json      a `Spec`
 graph.onnx      the network; its initialisers carry the torch parameters' names
 reference.json  optional, with a version of its own: see `drift_reference`
 
-Format 2 lacks only the fields and inputs for dialogue and speech. `format_1` says how that one differs.
+Format 2 lacks only the fields and inputs for dialogue and speech. `backends.format_1` covers the first.
 """
 
 import hashlib

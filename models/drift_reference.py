@@ -5,7 +5,7 @@ It has no checksum in the manifest, because an operator may replace it. It holds
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,9 +15,6 @@ from models.errors import UserError
 from models.jsonl import in_chunks, replacing
 from models.schema import Request
 from models.tally import Segment, Tally
-
-if TYPE_CHECKING:
-    from models.model import Model
 
 FORMAT = 1
 FILE = "reference.json"
@@ -36,7 +33,7 @@ class Reference(Struct, frozen=True, kw_only=True):
     hours: dict[Annotated[int, Meta(ge=0, lt=HOURS)], dict[Segment, Tally]]
 
     @classmethod
-    def of_examples(cls, model: "Model", examples: Iterable[Request]) -> Self:
+    def of_examples(cls, model: tally.Answerer, examples: Iterable[Request]) -> Self:
         tallies: dict[Segment, Tally] = {}
         for chunk in in_chunks(examples):
             tally.add_each(tallies, tally.count_examples(model, chunk))

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from models.errors import UserError
@@ -39,6 +39,7 @@ class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
     referent: str | UnsetType | None = UNSET  # An item's id; None for no item; unset where unknown.
     contextual: bool | None = None  # Whether the context was present and relevant.
     id: object = None  # The user's own, to find a mistake again by.
+    inclusion_probability: Annotated[float, Meta(ge=1e-12, le=1)] | None = None  # Of one that was a sample.
 
     def __post_init__(self) -> None:
         spans = sorted((slot.start, slot.end) for slot in self.slots or ())

@@ -1,7 +1,7 @@
 """A served model: requests in, predictions out. Every command and the worker go through here."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -9,14 +9,15 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from models import format_1, hearing, tagging
+from models import hearing, tagging
 from models.arrays import Floats, Ints, Rows
-from models.backends import Backend, Scores
+from models.backends import Backend, Scores, format_1
 from models.backends.choice import Device, open_backend
 from models.batching import alike
 from models.bundle import STARTER, Bundle, Spec
 from models.dialogue.encodings import Sentence
 from models.features import Batch, Features, Featurizer
+from models.jsonl import in_chunks
 from models.references import choice
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Request, Slot
 
@@ -26,7 +27,7 @@ _DECIMALS = 4
 class Model:
     def __init__(self, name: str, spec: Spec, backend: Backend) -> None:
         self.name = name
-        self.spec = spec
+        self.spec, self.item_types = spec, spec.item_types
         self.backend = backend
         self._featurize = Featurizer(spec)
         self._intents = (*spec.intents, OUT_OF_SCOPE)
@@ -54,6 +55,10 @@ class Model:
             else answer
             for answer in predictions
         ]
+
+    def predict_all(self, requests: Iterable[Request]) -> list[Prediction]:
+        """For any number: the work's memory stays bounded."""
+        return [prediction for chunk in in_chunks(requests) for prediction in self.predict(chunk)]
 
     def count_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
         """How many each text has, and how many of them the model does not know."""

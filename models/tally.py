@@ -8,17 +8,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, compress
 from operator import attrgetter, not_
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, get_args
+from typing import Annotated, Literal, Protocol, TypeVar, get_args
 
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from models.arrays import Ints
 from models.examples import Query
 from models.schema import Prediction, Request
-
-if TYPE_CHECKING:
-    from models.model import Model
 
 Segment = Literal["contextual", "non_contextual"]
 SEGMENTS: tuple[Segment, ...] = get_args(Segment)
@@ -34,6 +32,17 @@ _Key = TypeVar("_Key")
 _INTENT, _CONFIDENCE, _SLOTS, _LABEL, _REFERENT, _TEXT, _SCREEN, _PROMPT = map(
     attrgetter, ("intent", "confidence", "slots", "label", "referent", "text", "screen", "prompt")
 )
+
+
+class Answerer(Protocol):
+    """As much of a `Model` as counting needs."""
+
+    name: str
+    item_types: tuple[str, ...]
+
+    def predict(self, requests: Sequence[Request]) -> list[Prediction]: ...
+
+    def count_words(self, texts: Sequence[str]) -> tuple[Ints, Ints]: ...
 
 
 class Counted(Struct):
@@ -69,7 +78,7 @@ def by_segment(requests: Sequence[Request]) -> dict[Segment, list[bool]]:
     return {segment: mask for segment, mask in masks if any(mask)}
 
 
-def count(model: "Model", requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
+def count(model: Answerer, requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
     return count_intents(predictions) | count_the_rest(model, requests, predictions)
 
 
@@ -80,7 +89,7 @@ def count_intents(predictions: Sequence[Prediction]) -> Tally:
     }
 
 
-def count_the_rest(model: "Model", requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
+def count_the_rest(model: Answerer, requests: Sequence[Request], predictions: Sequence[Prediction]) -> Tally:
     total = len(requests)
     confidences = np.fromiter(map(_CONFIDENCE, predictions), float, total)
     heard = np.array([sure for sure in map(_CONFIDENCE, requests) if sure is not None])
@@ -88,7 +97,7 @@ def count_the_rest(model: "Model", requests: Sequence[Request], predictions: Seq
     screens = list(filter(None, map(_SCREEN, requests)))
     types = Counter[str]()
     for item_type, times in Counter([screen[0].type for screen in screens]).items():
-        types[item_type if item_type in model.spec.item_types else OTHER] += times
+        types[item_type if item_type in model.item_types else OTHER] += times
     slots = chain.from_iterable({*map(_LABEL, found)} for found in map(_SLOTS, predictions) if found)
     features: dict[str, tuple[int, Mapping[str, float]]] = {
         "unsure_intent": (total, Counter(map(_INTENT, compress(predictions, confidences < _UNSURE)))),
@@ -104,7 +113,7 @@ def count_the_rest(model: "Model", requests: Sequence[Request], predictions: Seq
     return {feature: Counted(of, dict(having)) for feature, (of, having) in features.items() if of}
 
 
-def without_context(model: "Model", requests: Sequence[Request]) -> list[Prediction]:
+def without_context(model: Answerer, requests: Sequence[Request]) -> list[Prediction]:
     return model.predict(
         [
             Query(r.text, confidence=r.confidence, alternatives=tuple(r.alternatives or ()), speech=r.speech)
@@ -123,7 +132,7 @@ def context_effect(given: Sequence[Prediction], without: Sequence[Prediction]) -
     return {"context_effect": Counted(len(pairs), changed)} if pairs else {}
 
 
-def count_examples(model: "Model", examples: Sequence[Request]) -> dict[Segment, Tally]:
+def count_examples(model: Answerer, examples: Sequence[Request]) -> dict[Segment, Tally]:
     tallies = {}
     for segment, mask in by_segment(examples).items():
         own = list(compress(examples, mask))

@@ -1,8 +1,8 @@
 """The worker: `faust -A stream.app worker`.
 
 Kafka -> join_context -> understand -> publish -> Kafka. Each event on a channel is a whole fetch or batch,
-and a channel holds one, so a slow stage holds back those before it. The agents `sample` and `monitor` follow
-behind, and hold back nothing.
+and a channel holds one, so a slow stage holds back those before it. The agents `sample`, `shadow` and
+`monitor` follow behind, and hold back nothing.
 """
 
 import os
@@ -14,20 +14,20 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from models.errors import UserError
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
-from stream.worker.faust_support import App
-from stream.worker.inference import Answered
-from stream.worker.joiner import Batch
+from stream.worker.faust_support import App, last_word
+from stream.worker.inference import Answered, Work
 from stream.worker.monitor import Step
 from stream.worker.sampling import Delivered
+from stream.worker.shadow import Shadowed
 
 try:
     settings = Settings.from_environment(os.environ)
     app = App(settings)
 except UserError as error:
-    raise SystemExit(f"deixis: {error}") from None
+    raise last_word(error) from None
 
 pipeline = app.pipeline
-fetches, batches, answers, deliveries, readings = (app.channel(maxsize=1) for _ in range(5))
+fetches, batches, answers, deliveries, shadowed, readings = (app.channel(maxsize=1) for _ in range(6))
 
 
 @app.service
@@ -42,8 +42,9 @@ class Reader(Service):
 
     @Service.task
     async def _read(self) -> None:
-        async for fetch in pipeline.fetches():
-            await fetches.send(value=fetch)
+        with app.stopping_on_failure():
+            async for fetch in pipeline.fetches():
+                await fetches.send(value=fetch)
 
     @Service.task
     async def _gather_deliveries(self) -> None:
@@ -53,6 +54,11 @@ class Reader(Service):
     @Service.task
     async def _send_samples_and_tallies(self) -> None:
         await pipeline.sampling.send_for_ever()
+
+    @Service.task
+    async def _gather_for_shadow(self) -> None:
+        async for turn in pipeline.shadow.turns():
+            await shadowed.send(value=turn)
 
     @Service.task
     async def _read_for_monitor(self) -> None:
@@ -69,7 +75,7 @@ async def join_context(stream: StreamT[Fetch]) -> None:
 
 
 @app.agent(batches)
-async def understand(stream: StreamT[Batch]) -> None:
+async def understand(stream: StreamT[Work]) -> None:
     """Runs the model on a batch, off the event loop, and routes the results."""
     async for batch in stream:
         await answers.send(value=await pipeline.understand(batch))
@@ -90,6 +96,13 @@ async def sample(stream: StreamT[Delivered]) -> None:
         await pipeline.sampling.sample(delivered)
 
 
+@app.agent(shadowed)
+async def shadow(stream: StreamT[Shadowed]) -> None:
+    """Runs any shadow model on requests that were answered, and counts where it differs."""
+    async for turn in stream:
+        await pipeline.shadow.compare(turn)
+
+
 @app.agent(readings)
 async def monitor(stream: StreamT[Step]) -> None:
     """On one worker: matches labels with samples, and works out the deployment's F1 and drift."""
@@ -105,6 +118,21 @@ async def send_tally() -> None:
 @app.timer(1.0)  # type: ignore[untyped-decorator]
 async def choose_monitor() -> None:
     await pipeline.monitor.lease.renew()
+
+
+@app.timer(1.0)  # type: ignore[untyped-decorator]
+async def read_orders() -> None:
+    await pipeline.control.read_orders()
+
+
+@app.timer(0.25)  # type: ignore[untyped-decorator]
+async def follow_rollout() -> None:
+    await pipeline.control.follow_plan()
+
+
+@app.timer(1.0)  # type: ignore[untyped-decorator]
+async def report_to_roster() -> None:
+    await pipeline.control.report()
 
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]

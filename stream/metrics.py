@@ -29,8 +29,13 @@ def _monitored(name: str, labels: str, meaning: str) -> Metric:
     return OF_THE_MONITOR[-1]
 
 
-UTTERANCES = _own("utterances_total", "counter", "route context_status", "Answers that Kafka confirmed")
-INTENTS = _own("intents_total", "counter", "segment intent", "The same by intent, added with each tally")
+UTTERANCES = _own("utterances_total", "counter", "model route context_status", "Answers that Kafka confirmed")
+INTENTS = _own(
+    "intents_total",
+    "counter",
+    "model segment intent",
+    "The same by intent, added with each tally. Private ones are left out",
+)
 DIALOGUE_CONTEXT = _own(
     "dialogue_context_total",
     "counter",
@@ -57,24 +62,38 @@ LATENCY = _own(
 ANSWER_AGE = _own(
     "answer_age_seconds", "histogram", "", "From an utterance's record time to Kafka confirming its answer"
 )
-INFERENCE = _own("inference_seconds", "histogram", "", "The model's time for a batch")
+INFERENCE = _own("inference_seconds", "histogram", "model", "A model's time for its part of a batch")
 BATCH_SIZE = _own("batch_size", "histogram", "", "Utterances in a batch")
 LAG = _own(
     "lag_records",
     "gauge",
-    "topic partition",
-    "Records not yet finished, in the partitions that this worker owns",
+    "input topic partition",
+    "Records not yet finished, in the partitions that this worker owns. `input` is `utterances`, "
+    "`screens` or `prompts`",
 )
 READY = _own("ready", "gauge", "", "0 while it is not in the consumer group, or the brokers do not answer")
 REDIS_UP = _own("redis_up", "gauge", "", "0 while context cannot be stored or read")
-MODEL = _own("model_info", "gauge", "model device", "What is served, and where")
+MODEL = _own(
+    "model_info", "gauge", "model role device", "What is `serving`, any `canary` or `shadow`, and where"
+)
+ROLLOUT_FAILING = _own("rollout_failing", "gauge", "", "1 while it cannot load a model of the rollout")
+TRIAL_FAILURES = _own(
+    "trial_failures_total", "counter", "model", "Batches on which a canary or shadow raised"
+)
+SHADOW = _own(
+    "shadow_answers_total",
+    "counter",
+    "model segment difference",
+    "A shadow's answers, by the first part that differs from the served one: `none`, `intent`, `slots` or "
+    "`referent`",
+)
 SAMPLE_RATE = _own("sample_rate", "gauge", "segment", "The share of traffic that is meant to be sampled")
-SAMPLES = _own("samples_total", "counter", "segment", "Answers that were sampled")
+SAMPLES = _own("samples_total", "counter", "segment model", "Answers that were sampled")
 SHED = _own(
     "monitoring_shed_total",
     "counter",
     "kind",
-    "`answers` that sampling had no time for, and `records` that it could not send",
+    "`answers` that sampling had no time for, `records` that it could not send, and `shadow` requests",
 )
 UNREADABLE = _own(
     "monitoring_unreadable_total",

@@ -45,7 +45,7 @@ def test_train_evaluate_predict(generated, tmp_path):
     assert again["examples"] < report["all"]["examples"]
 
     predicted = deixis("predict", "-", stdin=GOOD.decode(), DEIXIS_MODEL=str(tmp_path / "mine"))
-    assert "serving mine-" in predicted.stderr
+    assert "loaded mine-" in predicted.stderr
     (result,) = json_lines(predicted.stdout)
     assert list(result) == ["intent", "confidence", "slots", "referent"]
     assert result["intent"] == "PlayAction<Movie>"

@@ -8,7 +8,13 @@ from stream.metrics import Metric
 
 
 def dashboard() -> Dashboard:
-    rows = {"Now": _now(), "Keeping up": _pace(), "Context": _context(), "What went wrong": _faults()}
+    rows = {
+        "Now": _now(),
+        "Keeping up": _pace(),
+        "Context": _context(),
+        "Rollout": _rollout(),
+        "What went wrong": _faults(),
+    }
     return board("deixis-service", "deixis: service health", "now-3h", rows)
 
 
@@ -87,6 +93,29 @@ def _context() -> list[Panel]:
     ]
 
 
+def _rollout() -> list[Panel]:
+    compared = rate(metrics.SHADOW, "segment, difference"), rate(metrics.SHADOW, "segment")
+    return [
+        graph(
+            _about("Answers by model", metrics.UTTERANCES), {"{{model}}": rate(metrics.UTTERANCES, "model")}
+        ),
+        graph(
+            _about("Shadow", metrics.SHADOW, SHARE),
+            {"{{segment}}: {{difference}}": " / ignoring (difference) group_left () ".join(compared)},
+        ),
+        graph(
+            About(
+                "Rollout faults",
+                "Workers that cannot load a model, and batches on which one on trial raised.",
+            ),
+            {
+                "workers": f"sum({series(metrics.ROLLOUT_FAILING)})",
+                "{{model}}": rate(metrics.TRIAL_FAILURES, "model"),
+            },
+        ),
+    ]
+
+
 def _faults() -> list[Panel]:
     return [
         graph(
@@ -100,6 +129,6 @@ def _faults() -> list[Panel]:
         graph(_about("Shed by monitoring", metrics.SHED), {"{{kind}}": rate(metrics.SHED, "kind")}, 12),
         listing(
             _about("Workers", metrics.MODEL, "short"),
-            {"up": f"max by (instance, model, device) ({series(metrics.MODEL)})"},
+            {"up": f"max by (instance, model, role, device) ({series(metrics.MODEL)})"},
         ),
     ]

@@ -6,10 +6,10 @@ from typing import Literal
 
 from models.backends import Backend
 from models.backends.cpu import CpuBackend
+from models.backends.format_1 import Format1Backend
 from models.backends.reranker import Reranker
 from models.bundle import Bundle
 from models.errors import UserError
-from models.format_1 import Format1Backend
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -26,7 +26,7 @@ def open_backend(bundle: Bundle, device: Device) -> Backend:
             if device == "cuda":
                 raise UserError(f"DEIXIS_DEVICE is cuda, but {error}; set it to auto or cpu") from None
             note = f" ({error})"
-    log.info("serving %s on %s%s", bundle.name, backend.device, note)
+    log.info("loaded %s on %s%s", bundle.name, backend.device, note)
     return backend
 
 

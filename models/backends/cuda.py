@@ -9,6 +9,7 @@ If the card fails, the batch in hand and every later one is served by the fallba
 import functools
 import itertools
 import logging
+import threading
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -17,17 +18,18 @@ import onnx
 import torch
 
 from models.backends import Backend, Scores
+from models.backends.format_1 import migrate_weights
 from models.backends.kernels import fuse
 from models.backends.staging import Sizes, Stage, padded_sizes
 from models.batching import Batching
 from models.bundle import Bundle, Spec
 from models.features import Batch, smallest_batch
-from models.format_1 import migrate_weights
 from models.network import Network, WordTable
 
 log = logging.getLogger("deixis.model")
 
 _GRAPHS_KEPT = 128
+_capturing = threading.Lock()  # A new model warms up on a thread of its own, beside the one that serves.
 
 
 def load_network(bundle: Bundle) -> Network:
@@ -51,7 +53,7 @@ class _Graph:
         self._stage = Stage(network, sizes, "cuda")
         self._graph = torch.cuda.CUDAGraph()
         self._stream = torch.cuda.current_stream()
-        with torch.cuda.stream(_capturing_stream()):
+        with _capturing, torch.cuda.stream(_capturing_stream()):
             self._stage.compute()  # Compiling and library set-up cannot be captured.
             torch.cuda.synchronize()
             self._graph.capture_begin(pool, capture_error_mode="thread_local")

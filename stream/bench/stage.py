@@ -11,17 +11,20 @@ from pathlib import Path
 import msgspec
 from aiokafka import AIOKafkaConsumer
 from msgspec.structs import replace
-from redis.exceptions import RedisError
 
 from models.errors import UserError
 from stream.bench.checking import Answer
 from stream.bench.traffic import Event
+from stream.kafka.admin import create_topics, delete_topics, partitions_of
 from stream.kafka.aiokafka_support import poll, read_carefully, stop_consumer
 from stream.kafka.commands import Sender
+from stream.kafka.connection import client_options
 from stream.kafka.logs import Prober
-from stream.kafka.topics import Topics, create_topics, delete_topics, partitions_of
-from stream.redis.client import connect, require_redis
-from stream.settings import Settings
+from stream.kafka.topics import Topics
+from stream.redis.checks import info, require_redis
+from stream.redis.client import FAILURES, run_all
+from stream.redis.connection import connect
+from stream.settings import Settings, variable_of
 
 log = logging.getLogger("deixis.bench")
 
@@ -47,13 +50,13 @@ class Stage:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._redis.aclose)
             await self._require_room(redis_bytes)
-            where = f"{', '.join(settings.brokers())} and {settings.redis_address()}"
+            where = f"{', '.join(map(str, settings.brokers()))} and {settings.redis_address()}"
             log.info("using the namespace %s on %s", settings.namespace, where)
             stack.push_async_callback(self._clear_up)
-            await create_topics(settings, self.topics, partitions, None)
+            await create_topics(replace(settings, partitions=partitions), self.topics)
             self._outputs = await partitions_of(settings, *self.topics.intents.values())
             read_carefully()
-            self._consumer = AIOKafkaConsumer(**settings.kafka_client(), auto_offset_reset="earliest")
+            self._consumer = AIOKafkaConsumer(**client_options(settings), auto_offset_reset="earliest")
             stack.push_async_callback(stop_consumer, self._consumer)
             stack.push_async_callback(self._prober.stop)
             stack.push_async_callback(self._sender.stop)
@@ -64,11 +67,13 @@ class Stage:
     def environment(self) -> dict[str, str]:
         """For a worker that runs in another folder."""
         settings = self.settings
-        paths = {"MODEL": settings.model, "ROUTES": settings.routes, "REFERENCE": settings.reference}
-        values = {"BROKER": settings.broker, "REDIS_URL": settings.redis_url, "NAMESPACE": settings.namespace}
-        values["SCREEN_MAX_AGE_S"] = str(settings.screen_max_age_s)
-        values |= {name: str(Path(path).resolve()) for name, path in paths.items() if path}
-        return {f"DEIXIS_{name}": value for name, value in values.items()}
+        files = [name for name in settings.__struct_fields__ if name.endswith("_file")]
+        paths = {name: getattr(settings, name) for name in ("model", "routes", "reference", *files)}
+        values = {
+            name: getattr(settings, name) for name in ("broker", "redis_url", "namespace", "screen_max_age_s")
+        }
+        values |= {name: Path(path).resolve() for name, path in paths.items() if path}
+        return {variable_of(name): str(value) for name, value in values.items()}
 
     async def send(self, events: Sequence[Event]) -> None:
         """Kafka does not order one topic against another, so the context goes first."""
@@ -99,33 +104,32 @@ class Stage:
 
     async def redis_use(self) -> tuple[float, int]:
         """Its CPU seconds and its bytes, for all its clients. Zeros where it will not say."""
-        with suppress(RedisError, KeyError):
-            info = await self._redis.info()
-            return info["used_cpu_user"] + info["used_cpu_sys"], info["used_memory"]
-        return 0.0, 0
+        servers = await info(self._redis)
+        cpu = sum(server["used_cpu_user"] + server["used_cpu_sys"] for server in servers)
+        return cpu, sum(server["used_memory"] for server in servers)
 
     async def _require_room(self, needed: int) -> None:
         """A namespace does not keep others from a Redis that is full."""
-        with suppress(RedisError, KeyError):
-            info = await self._redis.info("memory")
-            room = _ROOM * (info["maxmemory"] or info["total_system_memory"]) - info["used_memory"]
-            if needed > room:
+        with suppress(KeyError):
+            rooms = [
+                _ROOM * (server["maxmemory"] or server["total_system_memory"]) - server["used_memory"]
+                for server in await info(self._redis)
+            ]
+            if rooms and needed > (room := max(0, int(min(rooms) * len(rooms)))):
                 raise UserError(
-                    f"the run would store about {needed >> 20} MB, and Redis has {max(0, int(room)) >> 20} "
+                    f"the run would store about {needed >> 20} MB, and Redis has {room >> 20} "
                     "to spare: use fewer --utterances, or another Redis"
                 )
 
     async def _clear_up(self) -> None:
         """A failure here spoils no figure, and must not hide the error that may have ended the run."""
-        namespace, cursor = self.settings.namespace, None
+        namespace = self.settings.namespace
         try:
             await delete_topics(self.settings, self.topics)
         except UserError as error:
             log.warning("delete the topics %s.* yourself: %s", namespace, error)
         try:
-            while cursor != 0:
-                cursor, keys = await self._redis.scan(cursor or 0, f"{namespace}.*", 2000)
-                if keys:
-                    await self._redis.unlink(*keys)
-        except (RedisError, OSError) as error:
+            keys = [key async for key in self._redis.scan_iter(f"{namespace}.*", 2000)]
+            await run_all(self._redis, [("DEL", key) for key in keys])
+        except FAILURES as error:
             log.warning("the Redis keys %s.* are left to expire (%s)", namespace, type(error).__name__)

@@ -6,7 +6,17 @@ import sys
 import click
 
 from models.errors import UserError
-from stream.cli import answering, bench, dead_letters, labelling, monitoring, streaming, training
+from stream.cli import (
+    answering,
+    bench,
+    dead_letters,
+    labelling,
+    monitoring,
+    operating,
+    rollout,
+    streaming,
+    training,
+)
 
 
 @click.group(
@@ -19,6 +29,10 @@ from stream.cli import answering, bench, dead_letters, labelling, monitoring, st
         bench.bench,
         streaming.replay,
         streaming.topics,
+        operating.doctor,
+        rollout.rollout,
+        operating.forget,
+        operating.schemas,
         dead_letters.dead_letters,
         monitoring.report,
         monitoring.reference,

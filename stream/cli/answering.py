@@ -1,6 +1,5 @@
 """Commands that run a trained model."""
 
-import itertools
 from pathlib import Path
 
 import click
@@ -47,7 +46,7 @@ def try_request(
     """
     if focus and focus > len(items):
         raise UserError(f"--focus is {focus}, but the screen has {len(items)} items")
-    served = load_model(model, read_settings())
+    served = load_model(read_settings(model=model))
     if prompt is not None and not served.spec.sentences:
         click.echo(f"deixis: a {served.spec.variant} model does not read the prompt", err=True)
     screen = [_item(flag, n, n == focus, served.spec) for n, flag in enumerate(items, start=1)]
@@ -90,8 +89,8 @@ def _item(flag: str, position: int, is_focused: bool, spec: Spec) -> dict[str, o
 @click.argument("file")
 def predict(model: str | None, file: str) -> None:
     """Print one result for each example in FILE, in order."""
-    settings = read_settings()
-    served, queries = load_model(model, settings), examples.read(file, examples.Query)
+    settings = read_settings(model=model)
+    served, queries = load_model(settings), examples.read(file, examples.Query)
     if served.spec.turns > 1:
         queries = examples.in_dialogues(queries, settings.dialogue_turns, DialogueTurns())
     with needing_room():
@@ -110,10 +109,10 @@ def evaluate(model: str | None, as_json: bool, mistakes: Path | None, file: str)
         raise UserError("--mistakes needs a file: standard output holds the figures")
     if mistakes and mistakes.exists() and mistakes.resolve().is_relative_to(Path(file).resolve()):
         raise UserError(f"--mistakes would overwrite the examples in {file}: name another file")
-    settings = read_settings()
+    settings = read_settings(model=model)
     labelled = list(examples.in_dialogues(read_examples(file), settings.dialogue_turns))
-    served = load_model(model, settings)
-    predictions = list(itertools.chain.from_iterable(map(served.predict, in_chunks(labelled))))
+    served = load_model(settings)
+    predictions = served.predict_all(labelled)
     report = evaluation.evaluate(labelled, predictions)
     if as_json:
         print_json(report)

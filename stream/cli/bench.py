@@ -63,8 +63,8 @@ def bench(
         raise UserError(
             f"with {items} items a screen, a run can have {_MOST_ITEMS_IN_ALL // items:,} utterances"
         )
-    settings = read_settings(model)
-    served = load_model(None, settings)
+    settings = read_settings(model=model)
+    served = load_model(settings)
     given = (
         list(islice(examples.read(file, examples.Query), _MOST_EXAMPLES))
         if file

@@ -11,7 +11,7 @@ import msgspec
 from models.bundle import Bundle
 from models.model import Model
 from stream.garbage import collect_seldom
-from stream.settings import Settings
+from stream.settings import Settings, variable_of
 
 model_option = click.option(
     "--model", metavar="DIR", help="A model bundle. [default: DEIXIS_MODEL, or the starter model]"
@@ -19,16 +19,18 @@ model_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with figures from 0 to 1.")
 
 
-def read_settings(model: str | None = None) -> Settings:
-    return Settings.from_environment({**os.environ, **({"DEIXIS_MODEL": model} if model else {})})
+def read_settings(**options: object) -> Settings:
+    """Options that were given override the environment."""
+    given = {variable_of(name): str(value) for name, value in options.items() if value is not None}
+    return Settings.from_environment({**os.environ, **given})
 
 
-def load_bundle(model: str | None, settings: Settings) -> Bundle:
-    return Bundle.load(Path(model or settings.model))
+def load_bundle(settings: Settings) -> Bundle:
+    return Bundle.load(Path(settings.model))
 
 
-def load_model(model: str | None, settings: Settings) -> Model:
-    loaded = Model.load(Path(model or settings.model), settings.device)
+def load_model(settings: Settings) -> Model:
+    loaded = Model.load(Path(settings.model), settings.device)
     collect_seldom()
     return loaded
 

@@ -11,7 +11,7 @@ import click
 
 from models.errors import UserError
 from stream.cli.common import plain, read_settings, warn
-from stream.core.events import CAUSES
+from stream.core.events import MENDABLE
 
 if TYPE_CHECKING:
     from stream.operations.resending import DeadLetters, Letter
@@ -23,7 +23,7 @@ cause_option = click.option(
     "--cause",
     "causes",
     multiple=True,
-    type=click.Choice(CAUSES),
+    type=click.Choice(MENDABLE),
     help="Only those of this cause; may be repeated.",
 )
 
@@ -84,7 +84,7 @@ def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
         skipped += 1
         warn(f"not sent: {message}")
 
-    click.echo(f"sent {_run(lambda topic: topic.resend(causes or CAUSES, again, skip))} again")
+    click.echo(f"sent {_run(lambda topic: topic.resend(causes or MENDABLE, again, skip))} again")
     sys.exit(1 if skipped else 0)
 
 

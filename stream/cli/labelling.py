@@ -62,7 +62,7 @@ def config(model: str | None) -> None:
     """Print a Label Studio labelling config with the model's intents and slots."""
     from stream.labelling import label_studio
 
-    click.echo(label_studio.config(load_bundle(model, read_settings()).spec), nl=False)
+    click.echo(label_studio.config(load_bundle(read_settings(model=model)).spec), nl=False)
 
 
 @samples.command()
@@ -115,8 +115,8 @@ def import_labels(model: str | None, out: Path | None, file: str) -> None:
     """
     from stream.labelling.importing import read_labels, send_labels
 
-    settings = read_settings()
-    found, spec = read_labels(file), load_bundle(model, settings).spec
+    settings = read_settings(model=model)
+    found, spec = read_labels(file), load_bundle(settings).spec
     names = Counter(label.intent for label in found if label.intent not in (*spec.intents, OUT_OF_SCOPE))
     names.update(slot.label for label in found for slot in label.spans or () if slot.label not in spec.slots)
     if new := [name for name, _ in names.most_common()]:

@@ -26,8 +26,8 @@ def report(window: Window, model: str | None, as_json: bool, html: Path | None) 
     """
     from stream.report import figures, text
 
-    settings = read_settings(model)
-    name = load_bundle(model, settings).name
+    settings = read_settings(model=model)
+    name = load_bundle(settings).name
     if html:
         window.archive.protect(html)
     made = figures.report(
@@ -60,7 +60,7 @@ def reference(window: Window, model: str | None, examples: str | None, out: Path
     from models.drift_reference import Reference
     from stream.report.references import of_traffic
 
-    settings = read_settings(model)
+    settings = read_settings(model=model)
     out = out or settings.reference_path()
     if out.resolve().is_relative_to(STARTER.resolve()):
         raise UserError(
@@ -69,9 +69,9 @@ def reference(window: Window, model: str | None, examples: str | None, out: Path
     window.archive.protect(out)
     if examples:
         queries = reading.in_dialogues(reading.read(examples, reading.Query), settings.dialogue_turns)
-        made = Reference.of_examples(load_model(model, settings), queries)
+        made = Reference.of_examples(load_model(settings), queries)
     else:
-        made = of_traffic(window.archive, load_bundle(model, settings).name, *window.bounds())
+        made = of_traffic(window.archive, load_bundle(settings).name, *window.bounds())
     if made.size < _LEAST_REFERENCE:
         raise UserError(
             f"that has {made.size} answers of {made.model}, and a reference needs {_LEAST_REFERENCE}"
@@ -111,7 +111,7 @@ def simulate(drift: bool, out: Path | None, send: bool, rate: int, seconds: int,
         from stream.simulation import offline
 
         with archive.writing(out) as write:
-            for record in offline.day(load_model(None, settings), settings, drift, seed, now_ms()):
+            for record in offline.day(load_model(settings), settings, drift, seed, now_ms()):
                 write(record)
         click.echo(f"simulated {offline.UTTERANCES} utterances: now run `deixis report {out}`", err=True)
     else:

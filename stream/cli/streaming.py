@@ -23,8 +23,8 @@ def replay(model: str | None, utterances: str, screens: str | None, prompts: str
     """
     if [utterances, screens, prompts].count("-") > 1:
         raise UserError("only one of --utterances, --screens and --prompts can be standard input")
-    settings = read_settings()
-    served = load_model(model, settings)
+    settings = read_settings(model=model)
+    served = load_model(settings)
     refused = 0
 
     def refuse(message: str) -> None:
@@ -48,16 +48,21 @@ def topics() -> None:
 
 
 @topics.command()
-@click.option("--partitions", type=click.IntRange(1, 10_000), default=4, show_default=True, metavar="N")
+@click.option("--partitions", type=click.IntRange(1, 10_000), metavar="N", help="[default: 4]")
 @click.option("--replicas", type=click.IntRange(1, 100), metavar="N", help="[default: one a broker, up to 3]")
-def create(partitions: int, replicas: int | None) -> None:
-    """Create every topic that is missing. Safe to repeat."""
-    import asyncio
+@click.option("--retention-days", metavar="N", help="For traffic. [default: 7]")
+@click.option("--sample-retention-days", metavar="N", help="For samples, labels and tallies. [default: 30]")
+def create(**given: object) -> None:
+    """Create every topic that is missing, and leave the rest as they are.
 
-    from stream.kafka.topics import Topics, create_topics
+    Each option overrides the setting of its name, such as DEIXIS_PARTITIONS.
+    """
+    from stream.kafka.admin import create_topics
+    from stream.kafka.commands import run
+    from stream.kafka.topics import Topics
 
-    settings = read_settings()
+    settings = read_settings(**given)
     wanted = Topics(settings, settings.load_routes())
-    created = asyncio.run(create_topics(settings, wanted, partitions, replicas))
+    created = run(create_topics(settings, wanted))
     for name in wanted.every:
         click.echo(f"{'created' if name in created else 'exists '} {name}")

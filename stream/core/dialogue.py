@@ -8,15 +8,19 @@ A prompt serves only the first utterance after it, unless the two name different
 lies between. Such a silence, or a change of session, also begins a new dialogue.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from models.schema import Turn
 from stream.core.events import Utterance
 from stream.core.history import FOREVER
 from stream.core.join import MAYBE_ASKED, NAMED_REACH, NOT_ASKED, Asked, Context, Joined
 from stream.core.turns import Stored, Turns
+
+_IS_PRIVATE = attrgetter("is_private")
 
 
 class Unbroken(Struct, frozen=True):
@@ -78,13 +82,14 @@ class Dialogues:
         past = _Past(
             turns, is_cut, missed_until if missed_until > said.timestamp - self.reach_ms else 0, lane
         )
-        is_forgotten = said.timestamp < known.deleted_until < FOREVER
+        is_forgotten = said.is_forgotten or said.timestamp < known.deleted_until < FOREVER
         is_new = own is None and not is_forgotten
         if own is None:
             asked = self._answered(said, asked, past, known.deleted_until)
             own = Stored(
                 *(said.timestamp, lane.partition, said.offset, said.utterance_id, said.session_id),
                 *(Turn(said.text, asked.prompt), asked.timestamp, asked.session_id, asked.is_in_doubt),
+                said.is_private,
             )
         earlier, may_lack = self._earlier(own, past)
         context = Context(
@@ -94,9 +99,12 @@ class Dialogues:
             len(earlier),
             "degraded" if may_lack or own.is_prompt_in_doubt else None,
         )
-        return Joined(
-            said, said.text, context, request.screen, request.shown_at, own.turn.prompt, earlier
-        ), own if is_new else None
+        joined = Joined(
+            *(said, said.text, context, request.screen, request.shown_at, own.turn.prompt, earlier),
+            may_lack and not own.is_prompt_in_doubt,
+            any(map(_IS_PRIVATE, turns[: len(earlier)])),
+        )
+        return joined, own if is_new else None
 
     def _look_back(
         self, said: Utterance, partition: int, stored: list[Stored], place: int
@@ -168,3 +176,12 @@ def in_doubt(request: Joined) -> Joined:
     """For when the turns cannot be read."""
     context = Context(request.context.status, request.context.screen_id, dialogue="degraded")
     return Joined(request.utterance, request.text, context, request.screen, request.shown_at)
+
+
+def within_turns(request: Joined, turns: int) -> Joined:
+    """As it would have been joined for a model that reads fewer."""
+    earlier = request.earlier[max(0, len(request.earlier) - turns + 1) :]
+    is_whole = request.lacks_only_turns and len(earlier) == turns - 1
+    dialogue = None if is_whole else request.context.dialogue
+    context = replace(request.context, earlier_turns=len(earlier), dialogue=dialogue)
+    return replace(request, context=context, earlier=earlier)

@@ -18,8 +18,11 @@ LONGEST_SPEECH_MS = 10_000  # As a rule. It hides a clock that is ahead by less.
 Feed = Literal["screens", "prompts"]  # The inputs that utterances are joined with.
 FEEDS: tuple[Feed, ...] = get_args(Feed)
 
-Cause = Literal["not_json", "invalid", "too_large", "too_deep", "inference_failed", "answer_too_large"]
+Cause = Literal[
+    "not_json", "invalid", "too_large", "too_deep", "inference_failed", "answer_too_large", "forgotten"
+]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+MENDABLE = tuple(cause for cause in CAUSES if cause != "forgotten")
 
 _Timestamp = int | float | Annotated[datetime, Meta(tz=True)] | None
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -36,7 +39,9 @@ class BadRecord(Exception):
         self.cause = cause
 
 
-class _UtteranceEvent(Struct, gc=False):
+class UtteranceEvent(Struct, gc=False):
+    """What a user said. Its timestamp is when speech began, in epoch milliseconds or RFC 3339."""
+
     utterance_id: Id
     device_id: Id
     text: Text
@@ -47,6 +52,8 @@ class _UtteranceEvent(Struct, gc=False):
     confidence: float | None = None
     alternatives: tuple[Alternative, ...] | None = None
     speech: Speech | None = None
+    screen: Items | None = None
+    sample: bool | None = None
 
 
 class _Heading(Struct, gc=False):
@@ -55,11 +62,15 @@ class _Heading(Struct, gc=False):
 
 
 class ScreenEvent(_Heading, gc=False, kw_only=True):
+    """The whole screen, in display order. With no items it is blank or off."""
+
     items: Items
     screen_id: Id | None = None
 
 
 class PromptEvent(_Heading, gc=False, kw_only=True):
+    """What the assistant said. It serves the next utterance only."""
+
     text: Text
     acts: Acts | None = None
     session_id: Id | None = None
@@ -78,8 +89,11 @@ class Utterance(Struct, frozen=True, gc=False):
     confidence: float | None = None
     alternatives: tuple[Alternative, ...] | None = None
     speech: Speech | None = None
+    screen: Items | None = None  # Sent with it, in place of any that is stored.
+    is_private: bool = False  # It is neither sampled nor tallied.
     size: int = 0  # Of its record, in bytes.
     record: Any = None  # What it was read from, in case it becomes a dead letter after all.
+    is_forgotten: bool = False  # Nothing of it may be stored.
 
     def clock_lead(self, now: int) -> int:
         """How far ahead the device's clock may be, if it is seen to be. Speech began before it was sent."""
@@ -103,7 +117,7 @@ class Forget(Struct, frozen=True, gc=False):
     timestamp: int  # The record's.
 
 
-_utterances = msgspec.json.Decoder(_UtteranceEvent)
+_utterances = msgspec.json.Decoder(UtteranceEvent)
 _headings = msgspec.json.Decoder(_Heading)
 screen_events = msgspec.json.Decoder(ScreenEvent)
 prompt_events = msgspec.json.Decoder(PromptEvent)
@@ -132,6 +146,8 @@ def decode_utterance(
         event.confidence,
         event.alternatives,
         event.speech,
+        event.screen,
+        event.sample is False,
         size,
         record,
     )

@@ -1,7 +1,8 @@
 """An utterance with its context, and the screen's and the prompt's part in it.
 
 Both are the latest of their kind when speech began. An utterance with a `screen_id` gets the screen of that
-name instead. A screen older than the maximum age is stale. Whenever the right one is in doubt, none is used.
+name instead, and one that brings its own screen gets that. A screen older than the maximum age is stale.
+Whenever the right one is in doubt, none is used.
 """
 
 import functools
@@ -31,7 +32,7 @@ class Context(Struct, frozen=True, gc=False, omit_defaults=True):
     dialogue: Literal["degraded"] | None = None  # A prompt or a turn may be missing.
 
 
-_NO_SCREEN, _STALE = Context("none", None), Context("stale", None)
+_NO_SCREEN, _STALE, _DEGRADED = Context("none", None), Context("stale", None), Context("degraded", None)
 _Shown = tuple[int, Context, Sequence[Item]]  # A screen, and since when.
 
 
@@ -45,6 +46,8 @@ class Joined(Struct, frozen=True, gc=False):
     shown_at: int = FOREVER  # Where time chose the screen: a later one, up to the utterance, would have won.
     prompt: Prompt | None = None
     earlier: Sequence[Turn] = ()
+    lacks_only_turns: bool = False  # Its dialogue is degraded, but its prompt is sure.
+    has_private_turn: bool = False
 
     @property
     def confidence(self) -> float | None:
@@ -57,6 +60,14 @@ class Joined(Struct, frozen=True, gc=False):
     @property
     def speech(self) -> Speech | None:
         return self.utterance.speech
+
+
+def unjoined(utterance: Utterance) -> Joined:
+    """With the screen that it brought; otherwise in doubt."""
+    if utterance.screen is None:
+        return Joined(utterance, utterance.text, _DEGRADED)
+    context = Context("joined" if utterance.screen else "blank", utterance.screen_id)
+    return Joined(utterance, utterance.text, context, utterance.screen)
 
 
 class Lookup(Protocol[Found]):
@@ -74,6 +85,8 @@ class ScreenLookup:
         self._decoded: dict[bytes, _Shown] = {}
 
     def find(self, utterance: Utterance, history: History, widest: bool) -> Joined | None:
+        if utterance.screen is not None:
+            return unjoined(utterance)
         if (place := history.place(utterance.timestamp)) is None:
             return None
         if utterance.screen_id is None:
@@ -97,7 +110,7 @@ class ScreenLookup:
         return self.in_doubt(utterance) if widest else None
 
     def in_doubt(self, utterance: Utterance) -> Joined:
-        return Joined(utterance, utterance.text, Context("degraded", None))
+        return unjoined(utterance)
 
     def _with(self, utterance: Utterance, entry: bytes) -> Joined:
         time, context, items = self._decoded.get(entry) or self._decode(entry)

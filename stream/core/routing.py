@@ -38,6 +38,8 @@ def parse_routes(toml: str) -> dict[str, Route]:
 
 
 class IntentEvent(Struct, gc=False, omit_defaults=True):
+    """The answer to one utterance. A repeat has the same `utterance_id`."""
+
     utterance_id: str
     device_id: str
     timestamp: int
@@ -53,6 +55,8 @@ class IntentEvent(Struct, gc=False, omit_defaults=True):
 
 
 class SlotEvent(Struct, gc=False, omit_defaults=True):
+    """One slot of an answer, for a route that asks for them."""
+
     utterance_id: str
     device_id: str
     timestamp: int
@@ -72,12 +76,13 @@ class Router:
 
     def __init__(self, routes: Mapping[str, Route], model: str, spec: Spec) -> None:
         self._model, self._threshold = model, spec.threshold
-        self._route_of = {
-            intent: next((name for name, route in routes.items() if route.takes(intent)), FALLBACK)
+        matched = {
+            intent: next((name for name, route in routes.items() if route.takes(intent)), None)
             for intent in spec.intents
         }
-        self.unrouted = [i for i, route in self._route_of.items() if route == FALLBACK and i != OUT_OF_SCOPE]
-        self._route_of[OUT_OF_SCOPE] = FALLBACK
+        matched[OUT_OF_SCOPE] = FALLBACK
+        self.unrouted = [intent for intent, route in matched.items() if not route]
+        self._route_of = {intent: route or FALLBACK for intent, route in matched.items()}
 
     def intent_events(
         self, requests: Sequence[Joined], predictions: Sequence[Prediction]

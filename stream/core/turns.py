@@ -28,6 +28,7 @@ class Stored(Struct, frozen=True, gc=False, array_like=True):
     prompt_timestamp: int | None
     prompt_session_id: str | None
     is_prompt_in_doubt: bool
+    is_private: bool = False
 
     def entry(self) -> bytes:
         return history.entry(self.timestamp, self.offset, _encode(self))

@@ -7,22 +7,27 @@
 - A consumer fetches again as soon as it is polled, so on light traffic each poll gets what is a poll old.
 - An idempotent producer retries for ever, and `stop` waits for it.
 - Stopping a client can raise the CancelledError of one of its own tasks, and leave its connections open.
+- An admin client tells which brokers it knows only by asking one of them, and asking about a topic can
+  create it.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer import fetcher
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import _MemoryRecordsPy
 
+from stream.addresses import Server
 from stream.kafka.records import Message, Record, size_of_headers
 
 _RECORD_BYTES = 300  # Of memory, beside its contents.
@@ -79,6 +84,16 @@ def fill(batch: BatchBuilder, messages: Iterable[Message]) -> None:
             break
         count += 1
     batch._relative_offset = count
+
+
+def known_brokers(admin: AIOKafkaAdminClient) -> list[Server]:
+    return [Server(broker.host, broker.port) for broker in admin._client.cluster.brokers()]
+
+
+async def look_up(admin: AIOKafkaAdminClient, topics: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+    """The partitions of those that exist and that this user may see."""
+    found = await admin._send_request(MetadataRequest(list(topics), allow_auto_topic_creation=False))
+    return {each["topic"]: each["partitions"] for each in found.to_object()["topics"] if each["partitions"]}
 
 
 async def abandon(producer: AIOKafkaProducer) -> None:

@@ -10,7 +10,11 @@ from stream.kafka.records import Message, Record
 _ERRORS = "__connect.errors."
 _TIMESTAMP = "deixis.timestamp"  # The refused record's own.
 _OMITTED = "deixis.value.omitted"
-_STAGES = {"inference_failed": "TRANSFORMATION", "answer_too_large": "KAFKA_PRODUCE"}
+_STAGES = {
+    "inference_failed": "TRANSFORMATION",
+    "forgotten": "TRANSFORMATION",
+    "answer_too_large": "KAFKA_PRODUCE",
+}
 
 
 class DeadLetter(NamedTuple):
@@ -18,6 +22,10 @@ class DeadLetter(NamedTuple):
     cause: Cause
     message: str
     is_whole: bool = True  # Otherwise it only points to the record.
+
+    @classmethod
+    def forgotten(cls, record: Record) -> Self:
+        return cls(record, "forgotten", "its device was forgotten", is_whole=False)
 
     def packed(self, now: int) -> Message:
         record = self.record

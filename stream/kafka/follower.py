@@ -1,43 +1,52 @@
 """Reading whole topics from a time onwards, outside any consumer group."""
 
+import math
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaTimeoutError
 
+from stream.kafka.admin import partitions_of
 from stream.kafka.logs import Offsets, Prober, read_spans
-from stream.kafka.topics import partitions_of
-from stream.quality.records import Kind, Raw
+from stream.quality.records import Raw
 from stream.settings import Settings
 
 _PATIENCE = 15.0
 _LIST_EVERY = 20.0  # Added partitions are noticed this soon.
+_SEEK_EVERY = 3.0  # And missing topics.
+_Kind = TypeVar("_Kind")
 
 
-class Reading(NamedTuple):
-    kind: Kind
+class Reading(NamedTuple, Generic[_Kind]):
+    kind: _Kind
     partition: TopicPartition
     raws: list[Raw]
 
 
-class Follower:
-    def __init__(self, settings: Settings, kinds: Mapping[str, Kind], since: int) -> None:
+class Follower(Generic[_Kind]):
+    def __init__(
+        self, settings: Settings, kinds: Mapping[str, _Kind], since: int, may_lack: Sequence[str] = ()
+    ) -> None:
         """`kinds` is by topic. They are read in its order."""
         self._settings, self._kinds, self._since = settings, kinds, max(0, since)
         self._prober = Prober(settings, "read_committed")
         self._positions: dict[TopicPartition, int] = {}
         self._partitions: list[TopicPartition] = []
-        self._listed_at = 0.0
+        self._listed_at, self._may_lack, self.missing = -math.inf, may_lack, list(kinds)
 
-    async def catch_up(self) -> AsyncGenerator[Reading]:
+    async def catch_up(self) -> AsyncGenerator[Reading[_Kind]]:
         """All that Kafka has now and had not before. After a KafkaError, another call goes on from there."""
-        if not self._partitions or time.monotonic() - self._listed_at > _LIST_EVERY:
-            self._partitions = await partitions_of(self._settings, *self._kinds)
+        if time.monotonic() - self._listed_at > (_SEEK_EVERY if self.missing else _LIST_EVERY):
+            self._partitions = await partitions_of(self._settings, *self._kinds, may_lack=self._may_lack)
+            self.missing = [
+                topic for topic in self._kinds if TopicPartition(topic, 0) not in self._partitions
+            ]
             self._listed_at = time.monotonic()
-        partitions = self._partitions
+        if not (partitions := self._partitions):
+            return
         if (ends := await self._prober.ends(partitions)) is None:
             raise KafkaTimeoutError
         # One that is new, or was made anew.

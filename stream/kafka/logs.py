@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from stream.kafka.aiokafka_support import poll, read_carefully, stop_consumer
+from stream.kafka.connection import client_options
 from stream.kafka.records import Record
 from stream.settings import Settings
 
@@ -43,7 +44,7 @@ class Prober:
     """
 
     def __init__(self, settings: Settings, isolation: Literal["read_committed", "read_uncommitted"]) -> None:
-        self._options = {**settings.kafka_client(), "isolation_level": isolation}
+        self._options = {**client_options(settings), "isolation_level": isolation}
         self._consumer: AIOKafkaConsumer | None = None
         self._turn = asyncio.Lock()
 
@@ -91,7 +92,7 @@ async def read_spans(
     """The committed records at these offsets. It fails after `patience` seconds with none."""
     read_carefully()
     options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest", "fetch_max_wait_ms": 20}
-    consumer = AIOKafkaConsumer(**settings.kafka_client(), **options)
+    consumer = AIOKafkaConsumer(**client_options(settings), **options)
     reached = {partition: span.start for partition, span in spans.items() if span}
     try:
         async with asyncio.timeout(patience):

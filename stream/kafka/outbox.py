@@ -14,6 +14,7 @@ from aiokafka import AIOKafkaProducer, errors
 from models.errors import UserError
 from stream.clock import now_ms
 from stream.kafka.aiokafka_support import abandon, fill
+from stream.kafka.connection import client_options
 from stream.kafka.logs import close_soon
 from stream.kafka.records import Message
 from stream.settings import Settings
@@ -41,7 +42,7 @@ class Outbox(Generic[_Item]):
         """`pack` also takes the time. `too_large` gives what to send in place of an item that is refused."""
         self._pack, self._too_large = pack, too_large
         self._options = {
-            **settings.kafka_client(),
+            **client_options(settings),
             "enable_idempotence": True,
             "compression_type": compression,
             "max_batch_size": _BATCH_BYTES,

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-Header = tuple[str, bytes | None]
+from stream.core.tracing import Header
+
 Message = tuple[bytes | None, bytes | None, list[Header], int]  # Key, value, headers, time.
 Keyed = tuple[bytes | None, bytes]  # A key and a value.
 

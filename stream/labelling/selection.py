@@ -38,8 +38,7 @@ def each_example(
     def convert(sample: Sample, verdict: Verdict | None) -> None:
         try:
             if verdict:
-                more = {"device_id": sample.device_id, "inclusion_probability": sample.inclusion_probability}
-                take(msgspec.to_builtins(_example(sample, verdict)) | more)
+                take(msgspec.to_builtins(_example(sample, verdict)) | {"device_id": sample.device_id})
         except ValueError as error:
             archive.refuse(f"the label of utterance {sample.utterance_id!r}: {error}")
 
@@ -76,4 +75,5 @@ def _example(sample: Sample, verdict: Verdict) -> Example:
         slots=verdict.slots,
         referent=ids[verdict.referent],
         id=sample.utterance_id,
+        inclusion_probability=sample.inclusion_probability,
     )

@@ -13,13 +13,16 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from msgspec.structs import replace
 
 from models.errors import UserError
-from stream.core.events import CAUSES
+from stream.core.events import MENDABLE
+from stream.kafka.admin import partitions_of
 from stream.kafka.aiokafka_support import stop_consumer
+from stream.kafka.connection import client_options
+from stream.kafka.control import read_orders
 from stream.kafka.dead_letters import Received
 from stream.kafka.logs import Chunk, Offsets, read_spans
 from stream.kafka.outbox import Outbox, Place
 from stream.kafka.records import Message, Record
-from stream.kafka.topics import Topics, partitions_of
+from stream.kafka.topics import Topics
 from stream.settings import Settings
 
 _PATIENCE = 15.0
@@ -31,18 +34,19 @@ class Letter(NamedTuple):
 
 
 class DeadLetters:
-    """The topic as it was when `open` was called."""
+    """The topic as it was when `open` was called, without the letters of forgotten devices."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._topics = settings, Topics(settings, {})
 
     async def open(self) -> None:
         partitions = await partitions_of(self._settings, self._topics.dead_letters)
+        self._forgotten = (await read_orders(self._settings)).forgotten
         self._resent: dict[str, Offsets] = {}
-        for cause in CAUSES:
+        for cause in MENDABLE:
             async with self._group(cause, partitions) as group:
                 self._resent[cause] = {p: await group.committed(p) or 0 for p in partitions}
-        async with self._group(CAUSES[0], partitions) as group:
+        async with self._group(MENDABLE[0], partitions) as group:
             beginnings, ends = await group.beginning_offsets(partitions), await group.end_offsets(partitions)
         self._spans = {p: range(beginnings[p], ends[p]) for p in partitions}
 
@@ -67,7 +71,7 @@ class DeadLetters:
             async for letters, reached in self._chunks(causes, again):
                 parcels: dict[Place, list[Record]] = defaultdict(list)
                 for letter, _ in letters:
-                    if record := await self._original(letter, skip):
+                    if (record := await self._original(letter, skip)) and not self._is_forgotten(record):
                         parcels[record.topic, record.partition].append(record)
                 sent += sum(map(len, parcels.values()))
                 if not await outbox.send(parcels, is_wanted=lambda: False):
@@ -87,6 +91,11 @@ class DeadLetters:
             letters = []
             for record in records:
                 received = Received.of(record)
+                original = replace(
+                    received.original, timestamp=received.original.timestamp or record.timestamp
+                )
+                if received.cause == "forgotten" or self._is_forgotten(original):
+                    continue
                 if received.original.topic not in self._topics.inputs:
                     received = received._replace(
                         cause="foreign", message="not from this deployment, so never resent"
@@ -99,6 +108,9 @@ class DeadLetters:
                 if (not causes or received.cause in causes) and (with_resent or not is_resent):
                     letters.append(Letter(received, is_resent))
             yield letters, {partition: next_offset}
+
+    def _is_forgotten(self, record: Record) -> bool:
+        return self._forgotten.covers_record(record.key, record.value, record.timestamp)
 
     async def _original(self, letter: Received, skip: Callable[[str], None]) -> Record | None:
         record = letter.original
@@ -119,7 +131,7 @@ class DeadLetters:
     @asynccontextmanager
     async def _group(self, cause: str, partitions: list[TopicPartition]) -> AsyncIterator[AIOKafkaConsumer]:
         name = self._settings.qualified(f"deixis.resent.{cause}")
-        consumer = AIOKafkaConsumer(**self._settings.kafka_client(), group_id=name, enable_auto_commit=False)
+        consumer = AIOKafkaConsumer(**client_options(self._settings), group_id=name, enable_auto_commit=False)
         try:
             async with asyncio.timeout(_PATIENCE):
                 await consumer.start()

@@ -43,7 +43,10 @@ class Sampler:
     def sample(
         self, requests: Sequence[Joined], predictions: Sequence[Prediction], now: int
     ) -> list[tuple[Joined, Sample]]:
+        """Private ones are not even counted, or F1 would take them to be answered rightly."""
         samples = []
+        if not all(is_open := [not (r.utterance.is_private or r.has_private_turn) for r in requests]):
+            requests, predictions = list(compress(requests, is_open)), list(compress(predictions, is_open))
         self._share_counted = min(self._share_counted, _share_to_count(self._tallies, len(requests)))
         for segment, mask in tally.by_segment(requests).items():
             samples += self._sample(

@@ -2,9 +2,9 @@
 
 Format 1, under the deployment's namespace:
 
-{join.v1}:progress    a hash: `epoch` and when it `began`, `changes`, `evictions` and `evicted-at`; and
-                      JSON for each partition: `mark:<n>` of the screens, `prompt-mark:<n>` of the prompts,
-                      and `demand:<n>` and `turns:<n>` of the utterances
+{join.v1}:progress    a hash: `epoch` and when it `began`, `changes`, `evictions`, `evicted-at` and any
+                      cluster's `shards`; and JSON for each partition: `mark:<n>` of the screens,
+                      `prompt-mark:<n>` of the prompts, and `demand:<n>` and `turns:<n>` of the utterances
 {join.v1}:changes     a list of JSON arrays of the histories last written, newest last: a device's id for
                       its screens, and otherwise the key. After "" may come each one's time, as text
 
@@ -19,7 +19,6 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
-from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from stream.core.dialogue import Unbroken
@@ -28,6 +27,8 @@ from stream.core.history import FOREVER, Kind
 from stream.core.progress import Demand, Mark, Part, Progress
 from stream.redis import scripts as lua
 from stream.redis.client import Command, load_scripts, run_all
+from stream.redis.connection import Client
+from stream.redis.shards import Shards
 from stream.settings import Settings
 
 PROGRESS_TTL = 3 * 3600
@@ -54,9 +55,9 @@ class Exchange(NamedTuple):
 
 
 class Board:
-    def __init__(self, redis: Redis, settings: Settings, history_ttl: int) -> None:
+    def __init__(self, redis: Client, settings: Settings, history_ttl: int) -> None:
         self._redis, self._history_ttl_ms = redis, 1000 * history_ttl
-        self._expired_until = 0
+        self._shards, self._expired_until = Shards(redis, settings, PROGRESS_TTL), 0
         self._keys = [settings.qualified("{join.v1}:progress"), settings.qualified("{join.v1}:changes")]
         self._scripts: dict[str, Command] = {}
         self._fields: dict[bytes, bytes] = {}
@@ -71,7 +72,9 @@ class Board:
         """Comes first, and again after any error."""
         scripts = lua.ATTACH, lua.INSPECT, lua.MARK, lua.EXCHANGE
         self._scripts = await load_scripts(self._redis, scripts, changes=_CHANGES_KEPT)
-        self._note(await self._call(lua.ATTACH, secrets.token_hex(8), PROGRESS_TTL, now))
+        self._shards.forget_layout()
+        shards = await self._shards.fingerprint()
+        self._note(await self._call(lua.ATTACH, secrets.token_hex(8), PROGRESS_TTL, now, shards))
 
     async def exchange(
         self, marks: Mapping[Part, Mark], demands: Mapping[int, Demand], news: Sequence[News]
@@ -104,6 +107,8 @@ class Board:
         latest = _parse(fields, self._expired_until)
         if fields.get(b"epoch") != self._fields[b"epoch"] or latest.has_lost_since(self.progress):
             raise HistoryLost
+        if await self._shards.fingerprint() != self._fields.get(b"shards", b""):
+            raise HistoryLost
         # Newer marks count only with the news that came before them.
         self.progress = msgspec.structs.replace(latest, marks=self.progress.marks)
         return replies
@@ -114,6 +119,9 @@ class Board:
             [self._fields[f] for f in fields]
         ]:
             raise HistoryLost
+
+    async def drop_every_copy(self) -> None:
+        await run_all(self._redis, [("EVAL", lua.DROP_COPIES, 2, *self._keys)])
 
     def unbroken(self, partition: int) -> Unbroken | None:
         field = self._fields.get(b"turns:%d" % partition)

@@ -5,10 +5,8 @@ import time
 import uuid
 from contextlib import suppress
 
-from redis.asyncio import Redis
-from redis.exceptions import RedisError
-
-from stream.redis.client import run_all
+from stream.redis.client import FAILURES, run_all
+from stream.redis.connection import Client
 from stream.settings import Settings
 
 _LASTS_MS = 6000
@@ -20,7 +18,7 @@ return 1
 
 
 class Lease:
-    def __init__(self, redis: Redis, settings: Settings, is_wanted: bool) -> None:
+    def __init__(self, redis: Client, settings: Settings, is_wanted: bool) -> None:
         self._redis, self._key, self._name = redis, settings.qualified("monitor.v1"), uuid.uuid4().hex
         self.is_held, self._wanted_from = False, 0.0 if is_wanted else math.inf
 
@@ -39,6 +37,6 @@ class Lease:
         return time.monotonic() >= self._wanted_from
 
     async def _hold(self, milliseconds: int) -> None:
-        with suppress(RedisError, OSError):
+        with suppress(*FAILURES):
             (won,) = await run_all(self._redis, [("EVAL", _HOLD, 1, self._key, self._name, milliseconds)])
             self.is_held = bool(won) and self._is_wanted()

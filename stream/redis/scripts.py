@@ -9,14 +9,14 @@ end
 """
 
 # ARGV: a bound before which only the last few entries are needed; one after which they are from the future;
-# the `reading` that the entries are from, or '' for turns; for turns, a bound before which all have expired;
+# the `reading` that the entries are from, or '' for turns; a bound before which all have expired;
 # then the entries. Gives how many entries the history has, or 0 if it has lost any.
 ADD = (
     _NUMBER
     + """
 local key, trimmed, future, reading = KEYS[1], '%(trimmed)s', ARGV[2], ARGV[3]
 local origin = redis.call('ZRANGEBYLEX', key, '-', '[' .. trimmed)[1]
-if ARGV[4] ~= '' and redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[4]) > 0 then
+if redis.call('ZREMRANGEBYLEX', key, '(' .. trimmed, '(' .. ARGV[4]) > 0 then
     if origin then redis.call('ZREM', key, origin) end
     origin = trimmed:sub(1, 16) .. ARGV[4]  -- They may only look old, by a clock that was slow.
     redis.call('ZADD', key, 0, origin)
@@ -79,10 +79,14 @@ local function figure(section, name)
 end
 """
 
-# ARGV: an epoch to use if there is none, the time to live, and the time.
+# ARGV: an epoch to use if there is none, the time to live, the time, and any cluster's fingerprint.
 ATTACH = (
     _FIGURE
     + """
+if (redis.call('HGET', KEYS[1], 'shards') or '') ~= ARGV[4] then
+    redis.call('DEL', KEYS[1])
+    redis.call('HSET', KEYS[1], 'shards', ARGV[4])
+end
 redis.call('HSETNX', KEYS[1], 'epoch', ARGV[1])
 redis.call('HSETNX', KEYS[1], 'began', ARGV[3])
 redis.call('HSETNX', KEYS[1], 'changes', 0)
@@ -136,6 +140,33 @@ redis.call('LTRIM', changes, -%(changes)d, -1)
 redis.call('HINCRBY', progress, 'changes', #ARGV - last)
 for i = 5, last, 3 do redis.call('HSET', progress, ARGV[i], ARGV[i + 2]) end
 redis.call('EXPIRE', progress, ARGV[2])
-redis.call('EXPIRE', changes, ARGV[2])
+if #ARGV > last then redis.call('EXPIRE', changes, ARGV[2]) end
 return {redis.call('HGETALL', progress), news, unseen - #news}
+"""
+
+# Loses the list of changes, with the ids in it. Every worker then finds one missing, and drops its copies.
+DROP_COPIES = """
+redis.call('DEL', KEYS[2])
+if redis.call('HEXISTS', KEYS[1], 'changes') == 1 then redis.call('HINCRBY', KEYS[1], 'changes', 1) end
+"""
+
+# ARGV: a token to use if there is none, and the time to live.
+WITNESS = """
+redis.call('SET', KEYS[1], ARGV[1], 'NX')
+redis.call('EXPIRE', KEYS[1], ARGV[2])
+local run = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')
+return redis.call('GET', KEYS[1]) .. run .. string.match(redis.call('INFO', 'stats'), 'evicted_keys:(%d+)')
+"""
+
+# Calls each command that a worker needs, on a key that it leaves empty. Deleting comes first, since a full
+# server lets a script that has begun to write go on.
+REHEARSE = """
+local key = KEYS[1]
+redis.call('TIME')
+for _, call in ipairs({
+    {'DEL'}, {'GET'}, {'EXPIRE', 1}, {'SET', 0, 'XX'}, {'ZCARD'}, {'ZRANGE', 0, 0}, {'ZREM', 0},
+    {'ZADD', 'XX', 0, 0}, {'ZRANGEBYLEX', '-', '+'}, {'ZLEXCOUNT', '-', '+'}, {'ZREMRANGEBYLEX', '-', '+'},
+    {'ZREMRANGEBYRANK', 0, 0}, {'LRANGE', 0, 0}, {'RPUSH', 0}, {'LTRIM', 1, 0}, {'HGET', 0}, {'HMGET', 0},
+    {'HGETALL'}, {'HSET', 0, 0}, {'HSETNX', 0, 0}, {'HINCRBY', 0, 0}, {'HEXISTS', 0}, {'HDEL', 0},
+}) do redis.call(call[1], key, unpack(call, 2)) end
 """

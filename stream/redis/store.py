@@ -13,8 +13,6 @@ writing them late.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from redis.asyncio import Redis
-
 from models.schema import TURNS
 from stream.core.events import LONGEST_SPEECH_MS, Utterance
 from stream.core.history import TRIMMED, History, Kind, bound_after, entry_time
@@ -23,6 +21,7 @@ from stream.core.turns import Stored
 from stream.redis import scripts as lua
 from stream.redis.board import PREFIXES, PROGRESS_TTL, Board
 from stream.redis.client import Command, load_scripts, responds, run_all
+from stream.redis.connection import Client
 from stream.settings import Settings
 
 KEPT_ENTRIES = 128  # For each device and kind. Those that utterances may still need are kept besides,
@@ -38,11 +37,12 @@ class DeviceWrite(NamedTuple):
 
 
 class HistoryStore:
-    def __init__(self, redis: Redis, settings: Settings) -> None:
+    def __init__(self, redis: Client, settings: Settings) -> None:
         self._prefixes = {kind: settings.qualified(prefix) for kind, prefix in PREFIXES.items()}
         # Progress expires well before any entry that it vouches for and that is not yet stale.
         self._ttl = 2 * PROGRESS_TTL + max(settings.screen_max_age_s, settings.dialogue_silence_s)
         self._redis, self.board = redis, Board(redis, settings, self._ttl)
+        self._retention_ms = max(1000 * self._ttl, round(settings.retention_days * 86_400_000))
         self._scripts: dict[str, Command] = {}
 
     async def responds(self) -> bool:
@@ -81,9 +81,10 @@ class HistoryStore:
                     forgets = True
                 if entries:
                     # Speech that is not in the log yet began shortly before the device's own latest entry.
-                    needed = bound_after(max(0, min(needed_since, entry_time(entries[-1])) - MARGIN_MS))
+                    needed = max(0, min(needed_since, entry_time(entries[-1])) - MARGIN_MS)
+                    expired = bound_after(max(0, min(needed, now) - self._retention_ms))
                     added[len(calls)] = name, entries
-                    calls.append((*add, 1, key, needed, future, reading, b"", *entries))
+                    calls.append((*add, 1, key, bound_after(needed), future, reading, expired, *entries))
         if forgets:  # After a long pause, the history may no longer show that it has had the tombstone.
             await self.board.require_unmoved(writes)
         sizes = await self.board.vouch_for(calls, now)
@@ -103,6 +104,17 @@ class HistoryStore:
             expired = bound_after(max(0, min(needed, now) - 1000 * self._ttl))  # A timestamp may be wrong.
             calls.append((*add, 1, key, needed.to_bytes(8), future, b"", expired, *map(Stored.entry, stored)))
         await run_all(self._redis, calls)
+
+    async def erase(self, devices: Sequence[str], until: int | None = None) -> int:
+        """Their entries up to a time, or else their keys whole. Gives how many there were."""
+        keys = [prefix + device for device in devices for prefix in self._prefixes.values()]
+        if until is not None:
+            calls = [("ZREMRANGEBYLEX", key, b"(" + TRIMMED, b"(" + bound_after(until)) for key in keys]
+            return int(sum(await run_all(self._redis, calls)))
+        replies = await run_all(
+            self._redis, [call for key in keys for call in (("ZCARD", key), ("DEL", key))]
+        )
+        return int(sum(replies[::2]))
 
     async def read(
         self, kind: Kind, utterances: Iterable[Utterance], reach: int, now: int

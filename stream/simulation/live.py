@@ -12,9 +12,10 @@ import msgspec
 from models.starter.traffic import Mishap
 from stream.clock import now_ms
 from stream.core.events import BadRecord
+from stream.kafka.admin import partitions_of
 from stream.kafka.commands import Sender
 from stream.kafka.follower import Follower
-from stream.kafka.topics import Topics, partitions_of
+from stream.kafka.topics import Topics
 from stream.quality import records
 from stream.quality.records import Label, Sample
 from stream.settings import Settings

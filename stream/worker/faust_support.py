@@ -15,16 +15,17 @@ from typing import Any
 
 import faust
 from faust.app.base import BootStrategy
+from faust.cli.worker import worker as WorkerCommand
 from faust.types import AgentT
 
 from models.errors import UserError
 from stream.settings import Settings
+from stream.worker.log import configure, describe_failure, json_formatter
 from stream.worker.pipeline import Pipeline
 
 log = logging.getLogger("deixis.worker")
 
 _STOP_WITHIN = 4.5  # Seconds.
-_REPEAT_AFTER = 5.0
 
 
 def _exit_soon() -> None:
@@ -34,48 +35,36 @@ def _exit_soon() -> None:
     timer.start()
 
 
-class _Unrepeated(logging.Filter):
-    """While a broker is away, the libraries log the same few lines hundreds of times a second."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._logged: dict[tuple[str, int], float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.name.startswith(("aiokafka", "mode.timers")) and record.levelno >= logging.WARNING:
-            place = record.pathname, record.lineno
-            if abs(record.created - self._logged.get(place, 0)) < _REPEAT_AFTER:
-                return False
-            self._logged[place] = record.created
-        return True
+def last_word(why: object) -> SystemExit:
+    """One line, in the log's format even if the settings could not be read."""
+    if os.environ.get("DEIXIS_LOG_FORMAT", "").strip() != "json":
+        return SystemExit(f"deixis: {why}")
+    return SystemExit(
+        json_formatter().format(log.makeRecord(log.name, logging.CRITICAL, "", 0, why, (), None))
+    )
 
 
 class _Worker(faust.Worker):
     async def on_first_start(self) -> None:
         self.spinner = None  # It writes terminal codes into log files.
         await super().on_first_start()  # Sets up logging.
-        # Faust's default level would hide which model is served, and where.
-        if logging.root.level == logging.WARNING:
-            logging.getLogger("deixis").setLevel(logging.INFO)
-            for handler in logging.root.handlers:
-                handler.setLevel(logging.INFO)
-        for handler in logging.root.handlers:
-            handler.addFilter(_Unrepeated())
-        # At DEBUG these log whole requests and replies, and so what people said.
-        for name in ("aiokafka", "redis"):
-            library = logging.getLogger(name)
-            library.setLevel(max(logging.INFO, library.getEffectiveLevel()))
+        assert isinstance(self.app, App)
+        self.quiet |= self.app.logs_json
+        configure(self.app.logs_json)
 
     async def start(self) -> None:
         try:
             await super().start()
         except (UserError, OSError) as error:  # Such as a port in use. Faust would add tracebacks.
-            raise SystemExit(f"deixis: {error}") from None
+            raise last_word(error) from None
 
     def stop_and_shutdown(self) -> None:
-        super().stop_and_shutdown()
+        try:
+            super().stop_and_shutdown()
+        except Exception as error:  # Faust raises a crash again, and Python would print its message.
+            raise last_word(f"the worker {describe_failure(error)}") from None
         if isinstance(self.app, App) and self.app.failure:
-            raise SystemExit(f"deixis: {self.app.failure}")
+            raise last_word(self.app.failure)
 
     def _schedule_shutdown(self, signal: Signals) -> None:
         _exit_soon()
@@ -102,6 +91,9 @@ class App(faust.App):
             web_stats_enabled=False,
             worker_redirect_stdouts=False,
         )
+        self.logs_json = settings.log_format == "json"
+        if self.logs_json:  # Faust prints its banner whatever the log's format.
+            WorkerCommand.on_worker_created = lambda self, worker: None  # type: ignore[method-assign]
         self.pipeline = Pipeline(settings)
         self.failure: UserError | None = None
 

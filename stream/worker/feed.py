@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from stream.core import events, history, progress
 from stream.core.events import BadRecord, Change, Feed, Forget
+from stream.core.forgetting import Forgotten
 from stream.core.history import FOREVER
 from stream.core.progress import MARGIN_MS, Demand, Mark, Part, PartitionClock, Progress
 from stream.kafka.dead_letters import DeadLetter
@@ -26,6 +27,7 @@ from stream.worker.local import LocalCopies
 log = logging.getLogger("deixis.redis")
 
 _INSPECT_EVERY_MS = 1000
+_COPIES_LAST_MS = 6 * 3_600_000  # What is in memory expires too.
 _SIZE_MEMORY = 100  # How many records the usual size so far counts for.
 
 _Changes = list[tuple[Record, Change | Forget]]
@@ -39,17 +41,18 @@ class ContextFeed:
         store: HistoryStore,
         local: LocalCopies,
         lifetime_ms: int,
+        forgotten: Forgotten,
         on_news: Callable[[Iterable[News]], None],
     ) -> None:
         """No screen or prompt counts for longer than `lifetime_ms`."""
         self._assignment, self._topics, self._store, self._local = assignment, topics, store, local
-        self._lifetime_ms, self._on_news = lifetime_ms, on_news
+        self._lifetime_ms, self._forgotten, self._on_news = lifetime_ms, forgotten, on_news
         self._partitions: dict[TopicPartition, Part] = {
             p: (topics.feeds[p.topic], p.partition) for p in assignment.partitions if p.topic in topics.feeds
         }
         self._clocks: dict[TopicPartition, PartitionClock] = {}
         self._unplaced: set[TopicPartition] = set()  # Too long to read again whole.
-        self._inspected_at = 0
+        self._inspected_at = self._copies_since = 0
         self.is_attached = self.has_prompts = False
         # Before this, records have been stored once and their dead letters are on their way.
         self.handled = {partition: assignment.committed[partition] for partition in self._partitions}
@@ -106,7 +109,7 @@ class ContextFeed:
             self._assignment.seek(partition, max(beginning, min(mark.offset, handled)))
             self._clocks[partition] = PartitionClock()
         await self._store.board.exchange(marks, {}, ())
-        self.is_attached = True
+        self.is_attached, self._copies_since = True, now
 
     def detach(self) -> None:
         self.is_attached = False
@@ -145,7 +148,8 @@ class ContextFeed:
                 if not self._local.feeds[kind].get(device):
                     self._local.feeds[kind].put(device, begun)
         theirs, is_complete = await board.exchange(marks, demands, news)
-        if not is_complete:
+        if not is_complete or abs(fetch.time - self._copies_since) > _COPIES_LAST_MS:
+            self._copies_since = fetch.time
             self._local.clear()
         for kind, device, _ in theirs:
             self._local.drop(kind, device)
@@ -161,6 +165,10 @@ class ContextFeed:
         (feed, number), local = part, self._local.feeds[part[0]]
         writes: dict[Name, DeviceWrite] = {}
         for record, change in changes:
+            if self._forgotten and self._forgotten.covers(
+                change.device_id, change.timestamp, events.rescaled(record.timestamp)
+            ):
+                continue
             name: Name = feed, change.device_id
             if isinstance(change, Forget):
                 forgotten: list[Name] = [name, ("turns", change.device_id)]

@@ -11,18 +11,19 @@ from aiokafka.errors import KafkaError
 
 from stream.core import dialogue, events
 from stream.core.events import FEEDS, BadRecord, Feed, Utterance
+from stream.core.forgetting import Forgotten
 from stream.core.gate import Passed, Slice
 from stream.core.history import FOREVER
 from stream.core.holes import Holes
 from stream.core.join import (
     NAMED_REACH,
     NOT_ASKED,
-    Context,
     Found,
     Joined,
     Lookup,
     PromptLookup,
     ScreenLookup,
+    unjoined,
 )
 from stream.core.progress import Demand
 from stream.kafka.logs import Chunk
@@ -46,6 +47,7 @@ class Finder:
         settings: Settings,
         store: HistoryStore,
         model_turns: int,
+        forgotten: Forgotten,
     ) -> None:
         """`partitions` are those of the utterances. `model_turns` is how many the model reads."""
         self._assignment, self._partitions, self._store = assignment, partitions, store
@@ -53,9 +55,24 @@ class Finder:
             "screens": 1000 * settings.screen_max_age_s,
             "prompts": 1000 * settings.dialogue_silence_s,
         }
-        dialogues = settings.dialogues(model_turns)
-        self.local, self._reach_ms = LocalCopies(dialogues.wanted), dialogues.reach_ms
-        self._turns, self._reads_turns = TurnLog(dialogues, store, self.local), dialogues.most_earlier > 0
+        self._settings, self._forgotten, self.local = settings, forgotten, LocalCopies()
+        self._unrecalled: set[int] = set()  # Partitions whose turns were not wanted until now.
+        self._prepare_for(model_turns)
+
+    def read_turns(self, model_turns: int) -> None:
+        """For a change of model. Answers do not wait for turns that the old one never stored."""
+        if model_turns != self._model_turns:
+            self._unrecalled = set() if self._reads_turns else set(self._partitions)
+            self._prepare_for(model_turns)
+
+    def _prepare_for(self, model_turns: int) -> None:
+        dialogues = self._settings.dialogues(model_turns)
+        self._model_turns, self._reach_ms = model_turns, dialogues.reach_ms
+        self.local.want_turns(dialogues.wanted)
+        self._turns, self._reads_turns = (
+            TurnLog(dialogues, self._store, self.local),
+            dialogues.most_earlier > 0,
+        )
 
     @property
     def lifetime_ms(self) -> int:
@@ -64,8 +81,8 @@ class Finder:
 
     def in_doubt(self, passed: Sequence[Passed], has_prompts: bool) -> list[Joined]:
         """For when Redis cannot be used."""
-        context = Context("degraded", None, dialogue="degraded" if has_prompts or self._reads_turns else None)
-        return [Joined(said, said.text, context) for held, _ in passed for said in held.utterances]
+        requests = [unjoined(said) for held, _ in passed for said in held.utterances]
+        return list(map(dialogue.in_doubt, requests)) if has_prompts or self._reads_turns else requests
 
     async def find(self, passed: Sequence[Passed], has_prompts: bool, now: int) -> list[Joined]:
         screens = functools.partial(ScreenLookup, self._lifetimes["screens"])
@@ -73,6 +90,9 @@ class Finder:
         if not (has_prompts or self._reads_turns):
             return requests
         starts = {held.partition: held.start for held, _ in reversed(passed)}
+        if self._unrecalled and not has_prompts:
+            waived, self._unrecalled = self._unrecalled, self._unrecalled - starts.keys()
+            starts = {p: start for p, start in starts.items() if p not in waived}
         missing = {p: start for p, start in starts.items() if self._turns.stored_until(p) < start}
         if missing and not await self._recall(missing, passed, has_prompts, now):
             return list(map(dialogue.in_doubt, requests))  # These turns are then recalled with the rest.
@@ -114,7 +134,9 @@ class Finder:
         log.info("Redis lacks turns: reading up to %d again from Kafka", sum(map(len, spans.values())))
         try:
             async for chunk in self._assignment.reread(spans):
-                recalled = [Passed(_as_slice(chunk), dict.fromkeys(FEEDS, FOREVER))]
+                held = _as_slice(chunk)
+                held.utterances, _ = self._forgotten.sift(held.utterances)
+                recalled = [Passed(held, dict.fromkeys(FEEDS, FOREVER))]
                 await self._in_dialogues(recalled, self.in_doubt(recalled, has_prompts), has_prompts, now)
         except KafkaError:
             return False
@@ -139,7 +161,7 @@ class Finder:
             covered_until = covered[feed]
             for utterance in held.utterances:
                 found = None
-                if utterance.record_time <= covered_until:
+                if utterance.record_time <= covered_until and (utterance.screen is None or feed != "screens"):
                     history = local.get(utterance.device_id)
                     if not (history and (found := lookup.find(utterance, history, widest=False))):
                         unsettled[len(results)] = utterance

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from typing import NamedTuple
 
 from aiokafka import TopicPartition
-from redis.exceptions import RedisError
 
 from stream.core import events
 from stream.core.events import BadRecord, Feed
+from stream.core.forgetting import Forgotten
 from stream.core.gate import LEAST_WEIGHT, OUTAGE_TIMEOUT, Gate, Passed, Slice
 from stream.core.join import Joined
 from stream.core.latecomers import RecentAnswers
@@ -20,6 +20,7 @@ from stream.kafka.dead_letters import DeadLetter
 from stream.kafka.logs import Offsets
 from stream.kafka.topics import Topics
 from stream.redis.board import News
+from stream.redis.client import FAILURES
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
@@ -45,6 +46,10 @@ class Batch(NamedTuple):
     dead_letters: Sequence[DeadLetter]
     offsets: Offsets  # May be committed once everything above is delivered.
 
+    @property
+    def weight(self) -> int:
+        return sum(held.weight for held in self.slices)
+
 
 class Joiner:
     def __init__(
@@ -54,19 +59,21 @@ class Joiner:
         topics: Topics,
         store: HistoryStore,
         model_turns: int,
+        forgotten: Forgotten,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`model_turns` is how many the model reads."""
         self.assignment, self._store, self._clock = assignment, store, clock
+        self._forgotten = forgotten
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
         self._positions = dict(assignment.committed)
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
         self._most_held = min(_MOST_HELD, _LEAST_HELD + _HELD_A_SECOND * settings.join_wait_ms / 1000)
         # Dead letters go with their slices, so that a handover repeats none.
         self._refused = {number: deque[DeadLetter]() for number in self._partitions}
-        self._finder = finder = Finder(assignment, self._partitions, settings, store, model_turns)
+        self.finder = finder = Finder(assignment, self._partitions, settings, store, model_turns, forgotten)
         self._feed = ContextFeed(
-            assignment, topics, store, finder.local, finder.lifetime_ms, self._count_late
+            assignment, topics, store, finder.local, finder.lifetime_ms, forgotten, self._count_late
         )
         self._answered = RecentAnswers()
         self.redis = RedisLink(self._feed, store, clock)
@@ -92,19 +99,23 @@ class Joiner:
         most = max(1, _CONTEXT_BYTES // (self._feed.progress.usual_bytes() or 1))
         self._gate.divide(most)
         for passed in _in_batches(self._gate.passing(self._feed.progress, self._clock()), most):
+            if self._forgotten:
+                self._refuse_the_forgotten(passed)
             if (requests := await self._find(passed, fetch.time)) is None:
                 break
             self._gate.release(passed)
             self._answered.note(requests)
             slices = [held for held, _ in passed]
             offsets = handled | {self._partitions[held.partition]: held.next_offset for held in slices}
-            yield Batch(self.assignment, slices, requests, refused + self._refused_in(slices), offsets)
+            yield Batch(
+                self.assignment, slices, requests, self._veiled(refused + self._refused_in(slices)), offsets
+            )
             refused, handled = [], {}
             if self._clock() > deadline:
                 break
         self._report_stalls()
         if refused or handled:
-            yield Batch(self.assignment, (), (), refused, handled)
+            yield Batch(self.assignment, (), (), self._veiled(refused), handled)
         self.assignment.pause_only(self._feed.paused() | self._overfull())
 
     def _hold_utterances(self, fetch: Fetch) -> None:
@@ -123,6 +134,27 @@ class Joiner:
                     self._refused[number].append(DeadLetter(record, error.cause, str(error)))
             self._positions[partition] = span.stop
             self._gate.hold(number, utterances, span, self._clock(), fetch.time)
+
+    def _refuse_the_forgotten(self, passed: Sequence[Passed]) -> None:
+        """As late as can be, since a device may be forgotten while its utterances wait."""
+        for held, _ in passed:
+            held.utterances, refused = self._forgotten.sift(held.utterances)
+            if refused:
+                letters = [
+                    *self._refused[held.partition],
+                    *(DeadLetter.forgotten(said.record) for said in refused),
+                ]
+                self._refused[held.partition] = deque(
+                    sorted(letters, key=lambda letter: letter.record.offset)
+                )
+
+    def _veiled(self, letters: list[DeadLetter]) -> list[DeadLetter]:
+        covers = self._forgotten.covers_record
+        return [
+            DeadLetter.forgotten(record) if covers(record.key, record.value, record.timestamp) else letter
+            for letter in letters
+            for record in [letter.record]
+        ]
 
     def _refused_in(self, slices: Sequence[Slice]) -> list[DeadLetter]:
         letters = []
@@ -162,7 +194,7 @@ class Joiner:
                 self.redis.worked()
                 return refused
             await self.redis.mend(fetch.time)
-        except (RedisError, OSError) as error:
+        except FAILURES as error:
             self.redis.failed(error)
         return []
 
@@ -173,8 +205,8 @@ class Joiner:
         is_kept_waiting = waited > _SLOW_PATIENCE and not self._gate.is_overdue(oldest)
         if self._feed.is_attached and not (is_kept_waiting and self._store.board.is_slow):
             try:
-                requests = await self._finder.find(passed, self._feed.has_prompts, now)
-            except (RedisError, OSError) as error:
+                requests = await self.finder.find(passed, self._feed.has_prompts, now)
+            except FAILURES as error:
                 self.redis.failed(error)
                 if self._failing_since is None:
                     self._failing_since = self._clock()
@@ -183,7 +215,7 @@ class Joiner:
             else:
                 self._failing_since = None
                 return requests
-        return self._finder.in_doubt(passed, self._feed.has_prompts)
+        return self.finder.in_doubt(passed, self._feed.has_prompts)
 
     def _report_stalls(self) -> None:
         before, self._given_up = self._given_up, self._gate.given_up() if self._feed.is_attached else set()

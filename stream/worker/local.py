@@ -12,10 +12,14 @@ SPARE_TURNS = 2  # Beyond those that an utterance needs, for a repeat or a late 
 
 
 class LocalCopies:
-    def __init__(self, wanted_turns: int) -> None:
+    def __init__(self) -> None:
         self.feeds = {feed: Copies[History](FEED_BYTES, USUAL_REACH) for feed in FEEDS}
-        self.turns = Copies[Turns](TURN_BYTES, wanted_turns + SPARE_TURNS)
-        self.feed_reach, self.turn_reach = USUAL_REACH, wanted_turns + SPARE_TURNS
+        self.feed_reach = USUAL_REACH
+        self.want_turns(0)
+
+    def want_turns(self, count: int) -> None:
+        self.turn_reach = count + SPARE_TURNS
+        self.turns = Copies[Turns](TURN_BYTES, self.turn_reach)
 
     def drop(self, kind: Kind, device: str) -> None:
         (self.turns if kind == "turns" else self.feeds[kind]).drop(device)

@@ -17,19 +17,18 @@ from typing import NamedTuple, TypeVar
 
 from aiokafka.errors import KafkaError
 
-from models.bundle import Spec
 from models.errors import UserError
 from stream.clock import now_ms
 from stream.kafka.follower import Follower, Reading
 from stream.kafka.topics import Topics
 from stream.quality.books import Books
-from stream.quality.drift import Detector
 from stream.quality.exposition import CLOCKS_APART, exposition
-from stream.quality.records import Label
+from stream.quality.records import Kind, Label
 from stream.quality.timeline import DAY, HOUR
 from stream.redis.lease import Lease
 from stream.settings import Settings
-from stream.worker.inference import describe_failure
+from stream.worker.lineup import Models
+from stream.worker.log import describe_failure
 from stream.worker.metrics import Metrics
 
 log = logging.getLogger("deixis.monitoring")
@@ -53,7 +52,7 @@ class _Term:
 
 class Step(NamedTuple):
     term: _Term
-    reading: Reading | None  # None once it has caught up.
+    reading: Reading[Kind] | None  # None once it has caught up.
     began: int  # When it asked Kafka what there was.
 
 
@@ -63,13 +62,11 @@ class Monitor:
         settings: Settings,
         topics: Topics,
         lease: Lease,
-        detector: Detector | None,
-        spec: Spec,
+        models: Models,
         metrics: Metrics,
     ) -> None:
-        self._settings, self.lease, self._detector, self._metrics = settings, lease, detector, metrics
+        self._settings, self.lease, self._models, self._metrics = settings, lease, models, metrics
         self._kinds = topics.monitoring
-        self._own_labels = {*spec.intents, *spec.slots}
         self._thread = ThreadPoolExecutor(1, "monitor")
         self._term: _Term | None = None
 
@@ -111,7 +108,7 @@ class Monitor:
     def _goes_on(self, term: _Term) -> bool:
         return self.lease.is_held and not term.has_failed
 
-    async def _look(self, term: _Term, follower: Follower) -> AsyncIterator[Step]:
+    async def _look(self, term: _Term, follower: Follower[Kind]) -> AsyncIterator[Step]:
         began = now_ms()
         try:
             async with aclosing(follower.catch_up()) as readings:
@@ -128,7 +125,7 @@ class Monitor:
         else:
             yield Step(term, None, began)
 
-    async def _read(self, term: _Term, reading: Reading) -> None:
+    async def _read(self, term: _Term, reading: Reading[Kind]) -> None:
         refused = []
         for start in range(0, len(reading.raws), _PIECE):
             piece = reading.raws[start : start + _PIECE]
@@ -145,10 +142,12 @@ class Monitor:
         now = time.monotonic()
         is_due = term.has_new_labels or now - term.refreshed_at >= 1.5 * self._settings.tally_every_s
         if is_due and now >= term.rested_at:
+            serving = self._models.lineup.serving
+            own_labels = {*serving.model.spec.intents, *serving.model.spec.slots}
 
             def figures() -> bytes:
                 term.books.forget_before(began - DAY)
-                return exposition(term.books, self._detector, self._own_labels, began)
+                return exposition(term.books, serving.detector, own_labels, began)
 
             term.exposition, seconds = await self._timed(figures)
             term.has_new_labels, term.refreshed_at = False, now

@@ -5,29 +5,32 @@ import logging
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
+from aiokafka.errors import KafkaError
 from prometheus_client import generate_latest
 
-from models.drift_reference import Reference
-from models.model import Model
-from stream.core.routing import Router
+from models.errors import UserError
 from stream.garbage import collect_seldom
-from stream.kafka.topics import Topics, require_topics
-from stream.quality.drift import Detector
-from stream.quality.sampling import Sampler
-from stream.redis.client import connect, require_redis
+from stream.kafka.admin import partitions_of
+from stream.kafka.control import Orders
+from stream.kafka.topics import Topics
+from stream.redis.checks import require_redis
+from stream.redis.connection import connect
 from stream.redis.lease import Lease
+from stream.redis.roster import Roster
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Fetch
-from stream.worker.inference import Answered, answer
-from stream.worker.joiner import IDLE_PATIENCE, Batch, Joiner
+from stream.worker.control import Control
+from stream.worker.inference import Answered, Work, answer
+from stream.worker.joiner import IDLE_PATIENCE, Joiner
+from stream.worker.lineup import Models
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
 from stream.worker.monitor import Monitor
 from stream.worker.post import Post
 from stream.worker.sampling import Sampling
+from stream.worker.shadow import Shadow
 from stream.worker.sink import Sink
 from stream.worker.source import Source
 from stream.worker.vitals import Vitals
@@ -40,8 +43,8 @@ _CLOSE_TIMEOUT = 1.0
 class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._routes = settings.load_routes()
-        self._topics = Topics(settings, self._routes)
+        routes = settings.load_routes()
+        self._topics, self._models = Topics(settings, routes), Models(settings, routes)
         self._metrics = Metrics(self._topics)
         self._inference = ModelThread()
         self._joiner: Joiner | None = None
@@ -51,39 +54,43 @@ class Pipeline:
 
     async def open(self) -> None:
         """Raises UserError, before anything is read, if the worker could not do its job."""
-        settings = self._settings
-        self._model = Model.load(Path(settings.model), settings.device)
-        self._router = Router(self._routes, self._model.name, self._model.spec)
-        if unrouted := self._router.unrouted:
-            log.info(
-                "%d intents have no route and go to fallback: %s", len(unrouted), ", ".join(unrouted[:5])
-            )
-        reference = settings.load_reference(self._model.name)
-        missing = await require_topics(settings, self._topics)
-        await require_redis(settings)
-        self._redis = connect(settings)
-        self._open_monitoring(reference, missing)
-        self._source = Source(settings, self._topics, self._metrics, self.sampling.settled)
-        self._sink = Sink(settings, self._topics)
+        settings, topics, metrics = self._settings, self._topics, self._metrics
+        optional = [topic for topic in topics.every if topic not in topics.used]
+        found = {
+            partition.topic for partition in await partitions_of(settings, *topics.every, may_lack=optional)
+        }
+        for advice in await require_redis(settings):
+            log.warning(advice)
+        self._redis, self._orders = connect(settings), Orders(settings)
+        try:
+            await self._orders.catch_up()
+            await self._models.open(self._orders.plan)
+        except (KafkaError, UserError) as error:
+            await self._orders.stop()
+            why = f"cannot read {topics.rollouts} and {topics.forgotten} ({type(error).__name__})"
+            raise error if isinstance(error, UserError) else UserError(why) from None
+        if lacking := self._orders.missing:
+            log.error("rollouts and forgetting lack %s: run `deixis topics create`", ", ".join(lacking))
+        self.control = Control(self._orders, self._models, Roster(self._redis, settings), self._joined.wait)
+        await self.control.report()
+        self._open_monitoring([topic for topic in topics.monitoring if topic not in found])
+        self._source = Source(settings, topics, metrics, self.sampling.settled)
+        self._sink = Sink(settings, topics)
         self.vitals = Vitals(self._source, settings.stuck_after_s)
+        self.shadow = Shadow(metrics, self._inference, self.vitals.is_behind)
         collect_seldom()
 
-    def _open_monitoring(self, reference: Reference | None, missing: Sequence[str]) -> None:
-        settings, topics, metrics, model = self._settings, self._topics, self._metrics, self._model
+    def _open_monitoring(self, missing: Sequence[str]) -> None:
+        settings, topics, metrics = self._settings, self._topics, self._metrics
         if missing:
             log.error("monitoring lacks %s: run `deixis topics create`, then restart", ", ".join(missing))
-        if not reference:
-            log.warning("the bundle has no reference, so drift is not measured: `deixis reference` makes one")
-        sampler = Sampler(model, settings.sample_rates(), reference)
-        metrics.sampling(model.spec.intents, sampler.rates)
         shed = metrics.shed.labels("records")
         samples, tallies = (
             Post(settings, name, name not in missing, shed) for name in (topics.samples, topics.tallies)
         )
-        self.sampling = Sampling(sampler, samples, tallies, metrics, self._inference)
-        detector = Detector(reference, settings.drift_tolerance) if reference else None
+        self.sampling = Sampling(samples, tallies, metrics, self._inference)
         lease = Lease(self._redis, settings, is_wanted=not missing)
-        self.monitor = Monitor(settings, topics, lease, detector, model.spec, metrics)
+        self.monitor = Monitor(settings, topics, lease, self._models, metrics)
 
     async def start(self) -> None:
         await self._sink.start()
@@ -99,6 +106,7 @@ class Pipeline:
                     self._source.stop(),
                     self._sink.stop(),
                     self.sampling.close(),
+                    self.control.stop(),
                     self.monitor.lease.stand_aside(),
                 )
                 await self._joined.wait()
@@ -121,44 +129,41 @@ class Pipeline:
                 yield fetch
                 await self._joined.wait()
 
-    async def join(self, fetch: Fetch) -> AsyncIterator[Batch]:
-        assignment = fetch.assignment
+    async def join(self, fetch: Fetch) -> AsyncIterator[Work]:
+        assignment, lineup = fetch.assignment, self._models.lineup
         if not self._joiner or self._joiner.assignment is not assignment:
-            store = HistoryStore(self._redis, self._settings)
-            self._joiner = Joiner(assignment, self._settings, self._topics, store, self._model.spec.turns)
+            store, forgotten = HistoryStore(self._redis, self._settings), self._orders.forgotten
+            self._joiner = Joiner(assignment, self._settings, self._topics, store, lineup.turns, forgotten)
+        self._joiner.finder.read_turns(lineup.turns)
         async for batch in self._joiner.step(fetch):
             if assignment.is_draining:
                 break
             assignment.begin(batch.offsets)
-            yield batch
+            yield Work(batch, lineup)
         self._metrics.take_too_late(self._joiner.too_late)
         self._joined.set()
 
-    async def understand(self, batch: Batch) -> Answered:
-        if not batch.requests or not batch.assignment.is_open:
-            return Answered(batch)
-        return await self._inference.run(self._infer, batch)
-
-    def _infer(self, batch: Batch) -> Answered:
-        with self._metrics.inference.time():
-            return answer(batch, self._model, self._router)
+    async def understand(self, work: Work) -> Answered:
+        if not work.batch.requests or not work.batch.assignment.is_open:
+            return Answered(*work)
+        return await self._inference.run(answer, *work)
 
     async def publish(self, answered: Answered) -> None:
-        batch, events, _ = answered
+        batch = answered.batch
         assignment = batch.assignment
         async with assignment.sending:
             if not assignment.is_open:
                 return
             letters = await self._sink.send(
-                batch.requests, events, batch.dead_letters, lambda: assignment.is_open
+                batch.requests, answered.events, batch.dead_letters, lambda: assignment.is_open
             )
             if letters is not None:
                 assignment.finish(batch.offsets)
                 self.sampling.offer(answered)
+                self.shadow.offer(answered)
                 self.vitals.delivered()
-                self._metrics.delivered(
-                    batch._replace(dead_letters=letters), events, time.monotonic(), time.time()
-                )
+                sent = answered._replace(batch=batch._replace(dead_letters=letters))
+                self._metrics.delivered(sent, time.monotonic(), time.time())
 
     async def commit(self) -> None:
         if assignment := self._source.assignment:
@@ -166,7 +171,8 @@ class Pipeline:
 
     def exposition(self) -> bytes:
         redis_is_up = not self._joiner or self._joiner.redis.is_up
-        self._metrics.set_state(self.vitals.lag(), self._model.name, self._model.backend.device)
+        self._metrics.set_state(self.vitals.lag(), self._models.lineup)
+        self._metrics.rollout_failing.set(bool(self._models.failure))
         self._metrics.redis_up.set(redis_is_up)
         self._metrics.ready.set(self.vitals.is_ready())
         return generate_latest(self._metrics.registry) + self.monitor.exposition

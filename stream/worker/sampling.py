@@ -8,17 +8,18 @@ import asyncio
 import logging
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
-from models.schema import Prediction
 from stream.clock import now_ms
-from stream.core.join import Joined
 from stream.kafka.records import Keyed
-from stream.quality.sampling import Sampler
-from stream.worker.inference import Answered, describe_failure
+from stream.quality.records import Tallied
+from stream.worker.inference import Answered, Share
 from stream.worker.joiner import BATCH
+from stream.worker.lineup import Served
+from stream.worker.log import describe_failure
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
 from stream.worker.post import Post
@@ -30,17 +31,16 @@ _MOST_WAITING = 10 * BATCH
 
 
 class Delivered(NamedTuple):
-    requests: Sequence[Joined]
-    predictions: Sequence[Prediction]
+    shares: Sequence[Share]
+    answers: int
     weight: int
 
 
 class Sampling:
-    def __init__(
-        self, sampler: Sampler, samples: Post, tallies: Post, metrics: Metrics, inference: ModelThread
-    ) -> None:
-        """Only the thread `inference` may use the sampler's model."""
-        self._sampler, self._samples, self._tallies = sampler, samples, tallies
+    def __init__(self, samples: Post, tallies: Post, metrics: Metrics, inference: ModelThread) -> None:
+        """Only the thread `inference` may use a sampler's model."""
+        self._samples, self._tallies = samples, tallies
+        self._untallied: set[Served] = set()
         self._metrics, self._inference = metrics, inference
         self._waiting: deque[Delivered] = deque()
         self._weight = 0  # Of all that is not yet sampled.
@@ -49,11 +49,11 @@ class Sampling:
         self._has_failed = False
 
     def offer(self, answered: Answered) -> None:
-        requests, weight = answered.batch.requests, sum(held.weight for held in answered.batch.slices)
+        requests, weight = answered.batch.requests, answered.batch.weight
         if self._weight > _MOST_WAITING:
             self._metrics.shed.labels("answers").inc(len(requests))
         elif requests:
-            self._waiting.append(Delivered(requests, answered.predictions, weight))
+            self._waiting.append(Delivered(answered.shares, len(requests), weight))
             self._offered += len(requests)
             self._weight += weight
             if self._is_due():
@@ -64,16 +64,14 @@ class Sampling:
         while await self._has_work.wait():
             self._has_work.clear()
             while self._is_due():
-                requests: list[Joined] = []
-                predictions: list[Prediction] = []
-                weight = 0
-                while self._waiting and len(requests) < _WORTH_A_TURN:
+                shares: list[Share] = []
+                answers = weight = 0
+                while self._waiting and answers < _WORTH_A_TURN:
                     batch = self._waiting.popleft()
-                    requests += batch.requests
-                    predictions += batch.predictions
-                    weight += batch.weight
-                self._gathered += len(requests)
-                yield Delivered(requests, predictions, weight)
+                    shares += batch.shares
+                    answers, weight = answers + batch.answers, weight + batch.weight
+                self._gathered += answers
+                yield Delivered(shares, answers, weight)
 
     async def sample(self, delivered: Delivered) -> None:
         try:
@@ -82,17 +80,17 @@ class Sampling:
             if not self._has_failed:
                 log.error("answers are left out of monitoring: sampling %s", describe_failure(error))
             self._has_failed, chosen = True, []
-            self._metrics.shed.labels("answers").inc(len(delivered.requests))
+            self._metrics.shed.labels("answers").inc(delivered.answers)
         for partition, record in chosen:
             self._samples.put(partition, record)
         self._weight -= delivered.weight
-        self._sampled += len(delivered.requests)
+        self._sampled += delivered.answers
         async with self._progress:
             self._progress.notify_all()
 
     async def send_tally(self) -> None:
         await self._sample_all()
-        if tallied := await self._inference.run(self._sampler.take_tally, now_ms()):
+        for tallied in await self._inference.run(self._take_tallies):
             self._metrics.tallied(tallied)
             self._tallies.put(0, (None, msgspec.json.encode(tallied)))
             self._tallies.hurry()
@@ -126,10 +124,20 @@ class Sampling:
 
     def _choose(self, delivered: Delivered) -> list[tuple[int, Keyed]]:
         """Each takes the partition number of its utterance."""
-        chosen = self._sampler.sample(delivered.requests, delivered.predictions, now_ms())
-        for segment, count in Counter(sample.segment for _, sample in chosen).items():
-            self._metrics.samples.labels(segment).inc(count)
+        chosen = []
+        for served in {share.served for share in delivered.shares}:
+            own = [share for share in delivered.shares if share.served is served]
+            requests = list(chain.from_iterable(share.requests for share in own))
+            predictions = list(chain.from_iterable(share.predictions for share in own))
+            chosen += served.sampler.sample(requests, predictions, now_ms())
+            self._untallied.add(served)
+        for labels, count in Counter((sample.segment, sample.model) for _, sample in chosen).items():
+            self._metrics.samples.labels(*labels).inc(count)
         encode = msgspec.json.encode
         return [
             (request.utterance.record.partition, (s.device_id.encode(), encode(s))) for request, s in chosen
         ]
+
+    def _take_tallies(self) -> list[Tallied]:
+        untallied, self._untallied = self._untallied, set()
+        return [tallied for served in untallied if (tallied := served.sampler.take_tally(now_ms()))]

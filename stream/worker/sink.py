@@ -10,9 +10,10 @@ from models.errors import UserError
 from stream.core.events import Utterance
 from stream.core.join import Joined
 from stream.core.routing import IntentEvent, SlotEvent, slot_events
+from stream.core.tracing import Header, trace_headers
 from stream.kafka.dead_letters import DeadLetter
 from stream.kafka.outbox import Outbox, Place
-from stream.kafka.records import Header, Message
+from stream.kafka.records import Message
 from stream.kafka.topics import Topics
 from stream.settings import Settings
 
@@ -68,8 +69,14 @@ class Sink:
         encode, late_before = msgspec.json.Encoder().encode, now - self._late_after_ms
         no_headers: list[Header] = []
         for event, said in answers:
+            headers = said.record.headers
             event.late = said.timestamp < late_before or said.record_time < late_before
-            yield said.device_id.encode(), encode(event), no_headers, now
+            yield (
+                said.device_id.encode(),
+                encode(event),
+                trace_headers(headers) if headers else no_headers,
+                now,
+            )
 
     def _set_aside(self, topic: str, answer: _Answer) -> Sequence[_Answer]:
         event, said = answer

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 
+from models.errors import UserError
 from stream.clock import now_ms
 from stream.kafka.aiokafka_support import (
     Compacted,
@@ -16,6 +17,7 @@ from stream.kafka.aiokafka_support import (
     read_carefully,
     stop_consumer,
 )
+from stream.kafka.connection import REFUSALS, client_options, explain
 from stream.kafka.logs import REQUEST_TIMEOUT, Offsets, Prober, read_spans
 from stream.kafka.topics import Topics
 from stream.settings import Settings
@@ -36,7 +38,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._settled = settled
         read_carefully()
         self._consumer = AIOKafkaConsumer(
-            **settings.kafka_client(),
+            **client_options(settings),
             group_id=settings.qualified("deixis"),
             isolation_level="read_committed",
             enable_auto_commit=False,
@@ -87,6 +89,8 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             positions = {p: await self._consumer.position(p) for p in assignment.partitions}
         except (errors.IllegalStateError, errors.ConsumerStoppedError):
             return None
+        except REFUSALS as error:
+            raise UserError(explain(error)) from None
         except errors.OffsetOutOfRangeError as error:
             self._refused |= error.args[0]
             if assignment and assignment.is_placed and assignment is self.assignment:

@@ -44,6 +44,9 @@ class Vitals:
             p: max(offset, fetch.ends.get(p, 0), self._ends.get(p, 0)) - offset for p, offset in done.items()
         }
 
+    def is_behind(self) -> bool:
+        return sum(self.lag().values()) >= _BUSY_FETCH
+
     def watch(self) -> None:
         """Once a second. Raises UserError when the worker has been stuck for long: another may do better."""
         outstanding: dict[str, Hashable] = {"reading": self._fetches}

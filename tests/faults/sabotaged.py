@@ -23,10 +23,11 @@ def predict(model, requests):
     return _predict(model, requests)
 
 
-async def commit_then_understand(pipeline, batch):
+async def commit_then_understand(pipeline, work):
+    batch = work.batch
     batch.assignment.finished.update(batch.offsets)
     await batch.assignment.commit()
-    return await _understand(pipeline, batch)
+    return await _understand(pipeline, work)
 
 
 Model.predict = predict

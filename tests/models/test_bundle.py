@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from models import format_1
+from models.backends import format_1
 from models.backends.cuda import load_network
 from models.bundle import STARTER, Bundle
 from models.errors import UserError

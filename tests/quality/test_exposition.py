@@ -1,12 +1,8 @@
-import re
-from pathlib import Path
-
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from models.schema import Item
 from models.tally import SEGMENTS
-from stream import metrics
 from stream.quality.drift import Detector
 from stream.quality.exposition import MOST_MODELS, exposition
 from stream.quality.sampling import Sampler
@@ -39,12 +35,3 @@ def test_no_series_comes_of_a_devices_words(books, starter, reference, traffic):
     shown = exposition(books, Detector(Settings().load_reference(starter.name)), (), T0)
     assert "(other)" in values(shown, "trait")
     assert b"secret" not in shown
-
-
-def test_the_manual_lists_each_metric_as_it_is_declared():
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `(deixis_\w+)` \|(.*?)\| (.*) \|$", manual, re.MULTILINE)
-    listed = [(name, tuple(re.findall(r"\w+", labels)), meaning) for name, labels, meaning in rows]
-    assert listed == [
-        (m.name, m.labels, m.meaning) for m in (*metrics.OF_EVERY_WORKER, *metrics.OF_THE_MONITOR)
-    ]

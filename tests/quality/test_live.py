@@ -14,6 +14,7 @@ from sklearn.metrics import f1_score
 from models.starter.traffic import MISHAPS
 from stream.clock import now_ms
 from stream.simulation.devices import Devices
+from tests.support.bundles import variation
 from tests.support.deployment import deixis, metric
 from tests.support.monitoring import write_records
 from tests.support.servers import DEPLOY, eventually
@@ -148,8 +149,13 @@ def test_f1_through_a_restart_and_corrections_and_every_dashboard_query(
     assert sum(map(is_monitor, [other, newcomer])) == 1
 
     eventually(lambda: prometheus.query('deixis:drift_score{feature="recogniser"} >= 1'))
+    variation(tmp_path / "shadow")
+    deployment.run("rollout", "shadow", tmp_path / "shadow")
     queries = list(dashboard_queries())
     assert len(queries) > 50
+    # With nothing compared yet, the shadow's shares are not numbers.
+    queries = [query.partition(" / ")[0] if "shadow" in query else query for query in queries]
+    eventually(lambda: all(prometheus.query(query) for query in queries if "shadow" in query))
     assert [query for query in queries if not prometheus.query(query)] == []
     assert prometheus.query("sum(deixis_ready)") == [({}, 2)]
     assert prometheus.query("max(deixis_unmatched_labels)") == [({}, 1)]

@@ -325,7 +325,7 @@ def test_large_screens_make_small_batches_and_each_is_committed_alone(world):
 def test_a_history_is_read_from_redis_only_if_it_had_begun_before(world, monkeypatch):
     world.send(screen("before", 0, device="old"))
     world.settle()
-    world.workers[0].joiner._finder.local.clear()
+    world.workers[0].joiner.finder.local.clear()
     read, asked = HistoryStore.read, []
 
     async def watched(store, kind, utterances, *rest):

@@ -5,7 +5,7 @@ from models.errors import UserError
 from models.schema import Prediction
 from stream.core.events import Utterance
 from stream.core.join import ScreenLookup
-from stream.core.routing import Router, parse_routes
+from stream.core.routing import Route, Router, parse_routes
 from stream.settings import Settings
 
 
@@ -26,7 +26,9 @@ def test_the_first_match_wins_and_the_unsure_and_unmatched_fall_back(starter):
 
 def test_the_default_table_routes_all_that_the_starter_can_settle(starter):
     router = Router(Settings().load_routes(), starter.name, starter.spec)
-    assert sorted(router.unrouted) == ["ChooseAction<Thing>", "PlayAction<Thing>"]
+    assert router.unrouted == []
+    unsettled = Router(Settings().load_routes() | {"fallback": Route()}, starter.name, starter.spec).unrouted
+    assert sorted(unsettled) == ["ChooseAction<Thing>", "PlayAction<Thing>"]
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ class Deployment:
             "DEIXIS_NAMESPACE": f"t{uuid.uuid4().hex[:8]}",
             "DEIXIS_DEVICE": "cpu",
             "DEIXIS_LATE_AFTER_S": str(10**10),  # Most tests' events are at a fixed time.
+            "DEIXIS_RETENTION_DAYS": "3660",
         }
         self.client = {"bootstrap.servers": kafka.address, "log_level": 0}
         self._readers = {}
@@ -65,6 +66,12 @@ class Deployment:
         else:
             result = deixis("topics", "create", **self.environment)
             assert result.returncode == 0, result.stderr
+
+    def run(self, *arguments, status=0):
+        """A `deixis` command's output and errors together."""
+        result = deixis(*arguments, **self.environment)
+        assert result.returncode == status, result.stdout + result.stderr
+        return result.stdout + result.stderr
 
     def launch(self, *options, **more):
         log = self.folder / f"worker-{len(self.workers)}.log"

@@ -8,10 +8,11 @@ from collections import defaultdict
 
 from aiokafka import TopicPartition
 
+from stream.core.forgetting import Forgotten
 from stream.kafka.logs import Chunk
 from stream.kafka.records import Record
 from stream.kafka.topics import Topics
-from stream.redis.client import connect
+from stream.redis.connection import connect
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
@@ -72,7 +73,13 @@ class SimulatedWorker:
         self.assignment.committed.update(self._kafka.positions)
         self.store = HistoryStore(world.redis, world.settings)
         self.joiner = Joiner(
-            self.assignment, world.settings, world.topics, self.store, world.model_turns, lambda: world.now
+            self.assignment,
+            world.settings,
+            world.topics,
+            self.store,
+            world.model_turns,
+            world.forgotten,
+            lambda: world.now,
         )
 
     def step(self, size_of=lambda partition: 1000, commit=True):
@@ -109,7 +116,7 @@ class World:
         model_turns=1,
         **settings,
     ):
-        self.model_turns = model_turns
+        self.model_turns, self.forgotten = model_turns, Forgotten()
         self.settings = Settings(redis_url=redis_url, namespace=uuid.uuid4().hex, **settings)
         self.topics = Topics(self.settings, {})
         self._counts = {self.topics.screens: screen_partitions, self.topics.utterances: utterance_partitions}

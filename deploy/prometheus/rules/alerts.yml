@@ -76,10 +76,21 @@ groups:
           summary: Over 1% of answers were given before their screen or prompt arrived.
           runbook: docs/runbook.md#deixiscontextlate
 
+      # A worker tries again every 15 s, so this outlasts a bundle that is still being copied.
+      - alert: DeixisRolloutFailing
+        expr: |
+          count by (deployment) (deixis_rollout_failing == 1)
+          or count by (deployment) (rate(deixis_trial_failures_total[5m]) > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker cannot load a model of the rollout, or the one on trial keeps raising.
+          runbook: docs/runbook.md#deixisrolloutfailing
+
       # A large fleet always sends a few bad records.
       - alert: DeixisDeadLetters
         expr: |
-          sum by (deployment, topic, cause) (rate(deixis_dead_letters_total[5m]))
+          sum by (deployment, topic, cause) (rate(deixis_dead_letters_total{cause!="forgotten"}[5m]))
           > on (deployment) group_left () 0.001 * deixis:answers:rate5m
         for: 10m
         labels: {severity: warning}

@@ -17,7 +17,7 @@ groups:
       - record: deixis:waiting_utterances
         expr: |
           sum by (deployment) (
-            max by (deployment, topic, partition) (deixis_lag_records{topic=~"(.+\\.)?asr\\.utterances"})
+            max by (deployment, topic, partition) (deixis_lag_records{input="utterances"})
           )
 
   - name: deixis-quality

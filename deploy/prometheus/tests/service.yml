@@ -55,8 +55,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'deixis_utterances_total{instance="a"}', values: 0+600x5 3000x25}
-      - {series: 'deixis_lag_records{instance="a", topic="shop.asr.utterances", partition="0"}', values: 9x5 0x14 50+50x10}
-      - {series: 'deixis_lag_records{instance="a", topic="shop.screen.states", partition="0"}', values: 7x30}
+      - {series: 'deixis_lag_records{instance="a", input="utterances", topic="shop.asr.utterances", partition="0"}', values: 9x5 0x14 50+50x10}
+      - {series: 'deixis_lag_records{instance="a", input="screens", topic="shop.screen.states", partition="0"}', values: 7x30}
     alert_rule_test:
       - {alertname: DeixisStalled, eval_time: 5m}
       - {alertname: DeixisStalled, eval_time: 19m}
@@ -109,6 +109,7 @@ tests:
       - {series: 'deixis_late_screens_total{instance="busy"}', values: 0+5x20 105+5x19}
       - {series: 'deixis_late_prompts_total{instance="busy"}', values: 0x20 9+9x19}
       - {series: 'deixis_dead_letters_total{topic="screen.states", cause="invalid"}', values: 0x20 20+20x19}
+      - {series: 'deixis_dead_letters_total{topic="asr.utterances", cause="forgotten"}', values: 0+50x40}
       - {series: 'deixis_dead_letters_total{topic="asr.utterances", cause="not_json"}', values: 0+0.5x40}
     alert_rule_test:
       - {alertname: DeixisAnswersDegraded, eval_time: 20m}
@@ -161,3 +162,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: Partitions keep moving between workers., runbook: docs/runbook.md#deixisrebalancing}
+
+  - name: a bundle is missing for a while, and later a canary raises
+    interval: 1m
+    input_series:
+      - {series: 'deixis_rollout_failing{instance="a"}', values: 0x2 1x9 0x30}
+      - {series: 'deixis_trial_failures_total{instance="a", model="new"}', values: 0x25 1+1x15}
+    alert_rule_test:
+      - {alertname: DeixisRolloutFailing, eval_time: 5m}
+      - alertname: DeixisRolloutFailing
+        eval_time: 10m
+        exp_alerts: &failing
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A worker cannot load a model of the rollout, or the one on trial keeps raising.
+              runbook: docs/runbook.md#deixisrolloutfailing
+      - {alertname: DeixisRolloutFailing, eval_time: 20m}
+      - {alertname: DeixisRolloutFailing, eval_time: 35m, exp_alerts: *failing}

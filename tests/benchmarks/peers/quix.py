@@ -6,7 +6,7 @@ from quixstreams.sinks import BatchingSink
 
 from tests.benchmarks.peers.answering import answer, settings, topics
 
-SERVERS = ",".join(settings.brokers())
+SERVERS = ",".join(map(str, settings.brokers()))
 
 
 class Answers(BatchingSink):

@@ -1,0 +1,66 @@
+"""The devices that were forgotten, and until when: what is on `nlu.forgotten`.
+
+Whatever a device sent by that time, by its own timestamp or by its record's, is never stored or shown again.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from stream.core.events import Utterance, rescaled, unreadable_change
+
+
+class Forgetting(Struct, frozen=True, kw_only=True):
+    format: Literal[1] = 1
+    device_hash: Annotated[str, Meta(description="BLAKE2b of the device's id, 16 bytes in hexadecimal")]
+    until: Annotated[int, Meta(ge=0, lt=10**14, description="In epoch milliseconds")]
+
+
+def hashed(device: str) -> str:
+    return hashlib.blake2b(device.encode(), digest_size=16).hexdigest()
+
+
+class Forgotten:
+    def __init__(self) -> None:
+        self._until: dict[str, int] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._until)
+
+    def add(self, forgetting: Forgetting) -> None:
+        device = forgetting.device_hash
+        self._until[device] = max(forgetting.until, self._until.get(device, 0))
+
+    def until(self, device: str) -> int:
+        """-1 for one that never was."""
+        return self._until.get(hashed(device), -1) if self._until else -1
+
+    def covers(self, device: str, *times: int) -> bool:
+        return min(times) <= self.until(device)
+
+    def sift(self, utterances: Sequence[Utterance]) -> tuple[Sequence[Utterance], list[Utterance]]:
+        """Those to answer, and those to refuse because Kafka already had them.
+
+        One that was said before but sent afterwards is answered, and nothing of it is kept.
+        """
+        kept, refused = [], []
+        for said in utterances:
+            if said.record_time <= (until := self.until(said.device_id)):
+                refused.append(said)
+            else:
+                kept.append(
+                    said if said.timestamp > until else replace(said, is_private=True, is_forgotten=True)
+                )
+        return kept, refused
+
+    def covers_record(self, key: bytes | None, value: bytes | None, record_time: int) -> bool:
+        """For one that may not be a valid event. Its key and its value may each name a device."""
+        named = (unreadable_change(key, each, 0, record_time) for each in (value or b"", b""))
+        return bool(self) and any(
+            self.covers(change.device_id, change.timestamp, rescaled(record_time))
+            for change in named
+            if change
+        )
