@@ -3,6 +3,8 @@
 import json
 import shutil
 from collections.abc import Iterable
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 from deploy.local.servers import DEPLOY, Server
@@ -24,6 +26,15 @@ class Prometheus(Server):
         (folder / "prometheus.yml").write_text(json.dumps(config))
         self.command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         self.command.append(f"--web.listen-address=127.0.0.1:{self.port}")
+
+    def is_up(self) -> bool:
+        """It listens a moment before it takes queries."""
+        try:
+            with closing(HTTPConnection("127.0.0.1", self.port, timeout=5)) as connection:
+                connection.request("GET", "/-/ready")
+                return connection.getresponse().status == 200
+        except OSError:
+            return False
 
     def scrape(self, workers: Iterable[Worker]) -> None:
         targets = [f"127.0.0.1:{worker.port}" for worker in workers]

@@ -54,8 +54,8 @@ class Server:
             raise
 
     def wait_until_up(self) -> None:
-        wait_for(lambda: self._is_listening() or self.process.poll() is not None, 90)
-        if not self._is_listening():
+        wait_for(lambda: self.is_up() or self.process.poll() is not None, 90)
+        if not self.is_up():
             raise UserError(f"{self.command[0]} did not start:\n{last_lines(self.log)}")
 
     def stop(self) -> None:
@@ -69,7 +69,7 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _is_listening(self) -> bool:
+    def is_up(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
