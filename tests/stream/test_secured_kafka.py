@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from stream.kafka.admin import describe
 from stream.settings import Settings
 from tests.support.deployment import Deployment, deixis, metric
 from tests.support.events import screen, utterance
+from tests.support.manual import ROOT, run_page
 from tests.support.secured import PASSWORD, Certificates, allow, secured_kafka
 from tests.support.servers import INSTALL, eventually, installed
 
@@ -125,3 +127,14 @@ def test_a_worker_needs_the_permissions_in_the_manual_and_no_more(
         eventually(lambda: 'kind="samples",model="all",segment="all"} 1.0' in worker.get("/metrics"))
         assert metric(worker, "deixis_monitoring_shed_total") == 0
         assert "hunter2" not in worker.log.read_text() + worker.get("/metrics")
+
+
+def test_the_manuals_commands(broker, files, redis_url, tmp_path):
+    (tmp_path / "ca.pem").write_bytes(Path(files.ca).read_bytes())
+    (tmp_path / "password.txt").write_text(f"{PASSWORD}\n")
+    with closing(Deployment(broker, redis_url, tmp_path)) as deployment:
+        deployment.create_topics()
+        allow(broker, "TOPIC", deployment.topics.every, "READ", "DESCRIBE_CONFIGS")
+        allow(broker, "GROUP", [deployment.settings.qualified("deixis")], "READ")
+        secured = deployment.environment | environment(broker, files, "SASL", {})
+        assert "by SASL_SSL" in run_page(ROOT / "docs" / "security.md", tmp_path, secured)
