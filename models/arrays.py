@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float32]
+Numbers = NDArray[np.float64]
 Halves = NDArray[np.float16]
 Rows = NDArray[np.intp]
 

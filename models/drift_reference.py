@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from models import tally
 from models.errors import UserError
-from models.jsonl import in_chunks, replacing
+from models.files import in_chunks, replacing
 from models.schema import Request
 from models.tally import Segment, Tally
 

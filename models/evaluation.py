@@ -8,10 +8,10 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from models.examples import Example
-from models.schema import Prediction
+from models.schema import Prediction, Span, spans
 
 Pair = tuple[Example, Prediction]
-_Labelled = set[tuple[str, int, int]]
+_Labelled = set[Span]
 
 _BINS = 15
 _CONFUSIONS = 10
@@ -69,7 +69,7 @@ def figures(pairs: Sequence[Pair]) -> Figures:
         intent_f1=_f1(by_intent),
         slot_f1=_f1(by_slot),
         frame_accuracy=_mean([i[0] == i[1] and s[0] == s[1] for i, s in zip(intents, slots, strict=True)]),
-        referent_accuracy=_mean([_same_referent(*pair) for pair in pairs if pair[0].referent is not UNSET]),
+        referent_accuracy=_mean([same_referent(*pair) for pair in pairs if pair[0].referent is not UNSET]),
         calibration_error=_calibration_error(pairs),
         intents=by_intent,
         slots=by_slot,
@@ -85,20 +85,20 @@ def mistakes(examples: Sequence[Example], predictions: Sequence[Prediction]) -> 
         is_right = {
             "intent": wanted.intent == got.intent,
             "slots": wanted_slots == got_slots,
-            "referent": wanted.referent is UNSET or _same_referent(wanted, got),
+            "referent": wanted.referent is UNSET or same_referent(wanted, got),
         }
         if wrong := [part for part, right in is_right.items() if not right]:
             yield {"example": number, "wrong": wrong, **msgspec.to_builtins(wanted), "predicted": got}
 
 
-def _same_referent(wanted: Example, got: Prediction) -> bool:
+def same_referent(wanted: Example, got: Prediction) -> bool:
     return wanted.referent == (got.referent.id if got.referent else None)
 
 
 def _slots(wanted: Example, got: Prediction) -> tuple[_Labelled, _Labelled]:
     if wanted.slots is None:
         return set(), set()
-    return {(s.label, s.start, s.end) for s in wanted.slots}, {(s.label, s.start, s.end) for s in got.slots}
+    return set(spans(wanted.slots)), set(spans(got.slots))
 
 
 def _by_label(pairs: Sequence[tuple[_Labelled, _Labelled]]) -> dict[str, LabelFigures]:

@@ -10,7 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from models.errors import UserError
-from models.jsonl import read_lines
+from models.files import read_lines
 from models.schema import TURNS, Alternative, Id, Items, Prompt, Speech, Text, Turn
 
 

@@ -1,8 +1,11 @@
 """A cache for functions of short strings, most of which recur."""
 
+import weakref
 from collections.abc import Callable
+from types import MethodType
 from typing import TypeVar
 
+_Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 
@@ -19,3 +22,9 @@ class Memo(dict[str, _Value]):
         if len(key) <= self._longest:
             self[key] = value
         return value
+
+
+def weakly(method: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
+    """For an object's cache of its own method. With no cycle, a model is freed as soon as it is replaced."""
+    assert isinstance(method, MethodType)
+    return MethodType(method.__func__, weakref.proxy(method.__self__))

@@ -9,15 +9,16 @@ from typing import Self
 import numpy as np
 from msgspec.structs import replace
 
-from models import hearing, tagging
+from models import tagging
 from models.arrays import Floats, Ints, Rows
 from models.backends import Backend, Scores, format_1
+from models.backends.batching import alike
 from models.backends.choice import Device, open_backend
-from models.batching import alike
 from models.bundle import STARTER, Bundle, Spec
-from models.dialogue.encodings import Sentence
-from models.features import Batch, Features, Featurizer
-from models.jsonl import in_chunks
+from models.features import hearing
+from models.features.encodings import Sentence
+from models.features.featurizer import Batch, Features, Featurizer
+from models.files import in_chunks
 from models.references import choice
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Request, Slot
 

@@ -1,6 +1,6 @@
 """What goes into a model and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
@@ -98,6 +98,25 @@ class Slot(Struct, frozen=True, gc=False):
     start: int
     end: int
     confidence: float
+
+
+Span = tuple[str, int, int]  # A label, a start and an end.
+
+
+class _Spanning(Protocol):
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def start(self) -> int: ...
+
+    @property
+    def end(self) -> int: ...
+
+
+def spans(slots: Iterable[_Spanning]) -> list[Span]:
+    """What makes slots the same: not their confidence."""
+    return [(slot.label, slot.start, slot.end) for slot in slots]
 
 
 class Referent(Struct, frozen=True, gc=False):

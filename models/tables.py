@@ -16,7 +16,7 @@ def summary(report: Report) -> str:
     for segment, row in report.items():
         f1s = row.intent_f1.micro, row.intent_f1.macro, row.slot_f1.micro, row.slot_f1.macro
         values = *f1s, row.frame_accuracy, row.referent_accuracy, row.calibration_error
-        rows.append([segment.replace("_", "-"), str(row.examples), *map(_percent, values)])
+        rows.append([segment.replace("_", "-"), str(row.examples), *map(percent, values)])
     return aligned(rows)
 
 
@@ -46,7 +46,7 @@ def comparison(reports: Mapping[str, Sequence[Report]]) -> str:
                 _mean([getattr(getattr(r[s], f"{task}_f1"), average) for r in seeds]) for s, task in columns
             ]
             means.append(_mean([report["all"].frame_accuracy for report in seeds]))
-            rows.append([variant, *(map(_with_gain, means, first) if first else map(_percent, means))])
+            rows.append([variant, *(map(_with_gain, means, first) if first else map(percent, means))])
             first = first or means
         tables.append(aligned(rows if average == "micro" else [row[:-1] for row in rows]))
     return "\n\n".join(tables)
@@ -57,7 +57,7 @@ def costs(reports: Mapping[str, Sequence[Report]], seconds: Mapping[str, float])
     rows = [["all examples", "intent accuracy", "slot F1", "microseconds each"]]
     for variant, seeds in reports.items():
         means = (_mean([getattr(r["all"], f1).micro for r in seeds]) for f1 in ("intent_f1", "slot_f1"))
-        rows.append([variant, *map(_percent, means), f"{1e6 * seconds[variant]:.0f}"])
+        rows.append([variant, *map(percent, means), f"{1e6 * seconds[variant]:.0f}"])
     return aligned(rows)
 
 
@@ -72,7 +72,7 @@ def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
 
 def _labels(kind: str, labels: Mapping[str, LabelFigures]) -> list[list[str]]:
     return [[kind, "expected", "precision", "recall", "F1"]] + [
-        [printable(name), str(row.expected), *map(_percent, (row.precision, row.recall, row.f1))]
+        [printable(name), str(row.expected), *map(percent, (row.precision, row.recall, row.f1))]
         for name, row in sorted(labels.items(), key=lambda entry: entry[1].f1)
     ]
 
@@ -93,9 +93,9 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _percent(value: float | None) -> str:
+def percent(value: float | None) -> str:
     return "-" if value is None else f"{100 * value:.1f}"
 
 
 def _with_gain(value: float | None, reference: float | None) -> str:
-    return f"{_percent(value)} ({value / reference - 1:+.1%})" if value and reference else _percent(value)
+    return f"{percent(value)} ({value / reference - 1:+.1%})" if value and reference else percent(value)

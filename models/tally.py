@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from models.arrays import Ints
 from models.examples import Query
-from models.schema import Prediction, Request
+from models.schema import Prediction, Request, spans
 
 Segment = Literal["contextual", "non_contextual"]
 SEGMENTS: tuple[Segment, ...] = get_args(Segment)
@@ -156,4 +156,4 @@ def _sum(flags: NDArray[np.bool_]) -> int:
 
 
 def _gist(answer: Prediction) -> object:
-    return answer.intent, [(slot.label, slot.start, slot.end) for slot in answer.slots], answer.referent
+    return answer.intent, spans(answer.slots), answer.referent

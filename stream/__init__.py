@@ -1,1 +1,1 @@
-"""The stream processor: `core` decides, `worker` does the I/O, and `app` wires them up as Faust agents."""
+"""The stream processor: `core` decides, `kafka` and `redis` carry, and `app` holds the Faust agents."""

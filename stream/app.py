@@ -16,9 +16,9 @@ from stream.settings import Settings
 from stream.worker.assignment import Fetch
 from stream.worker.faust_support import App, last_word
 from stream.worker.inference import Answered, Work
-from stream.worker.monitor import Step
-from stream.worker.sampling import Delivered
-from stream.worker.shadow import Shadowed
+from stream.worker.monitoring.monitor import Step
+from stream.worker.monitoring.sampling import Delivered
+from stream.worker.monitoring.shadow import Shadowed
 
 try:
     settings = Settings.from_environment(os.environ)

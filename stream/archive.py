@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from models.errors import UserError
-from models.jsonl import in_chunks, read_lines, replacing
-from stream.core.events import BadRecord
+from models.files import in_chunks, read_lines, replacing
+from stream.core.durations import HOUR
+from stream.core.events import UNREADABLE, BadRecord
 from stream.quality import records
-from stream.quality.records import Kind, Label, Raw, Record, Sample, Tallied, Time
-from stream.quality.timeline import HOUR
+from stream.quality.records import Kind, Label, Monitored, Raw, Sample, Tallied, Time
 from stream.settings import Settings
 
 NAMES: Mapping[Kind, str] = {Label: "labels", Sample: "samples", Tallied: "tallies"}
@@ -43,7 +43,7 @@ class Archive:
                 self.refuse(f"{where} {place}: {error}")
 
         if self.files is None:
-            from stream.kafka.commands import read_topics
+            from stream.kafka.monitoring import read_topics
 
             def take_reading(kind: Kind, where: str, raws: Sequence[Raw]) -> None:
                 note(where, take(kind, raws))
@@ -65,16 +65,11 @@ class Archive:
         ):
             raise UserError(f"{out} is one of the files being read: name another")
 
-    def each(self, kind: type[Record], since: int, take: Callable[[Record, Raw], object]) -> None:
+    def each(self, kind: type[Monitored], since: int, take: Callable[[Monitored, Raw], object]) -> None:
         def decoded(_: Kind, raws: Sequence[Raw]) -> list[tuple[int, BadRecord]]:
-            refused = []
-            for raw in raws:
-                try:
-                    record = records.decode(kind, raw.value)
-                except BadRecord as error:
-                    refused.append((raw.place, error))
-                else:
-                    take(record, raw)
+            refused: list[tuple[int, BadRecord]] = []
+            for record, raw in records.decode_all(kind, raws, refused):
+                take(record, raw)
             return refused
 
         self.read([kind], since, decoded)
@@ -84,7 +79,7 @@ class Archive:
         latest, decode = 0, msgspec.json.Decoder(_Timed).decode
         for path in (path for kind, path in (self.files or {}).items() if kind is not Label):
             for _, line in read_lines(path):
-                with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # `read` names it.
+                with suppress(*UNREADABLE):  # `read` names it.
                     latest = max(latest, *msgspec.structs.astuple(decode(line)))
         return latest
 

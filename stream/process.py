@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+_READY_WITHIN = 60  # Seconds.
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -39,8 +41,8 @@ class Worker:
         with direct.open(f"http://127.0.0.1:{self.port}{path}", timeout=5) as response:
             return str(response.read().decode())
 
-    def wait_until_ready(self, seconds: float = 60) -> None:
-        deadline = time.monotonic() + seconds
+    def wait_until_ready(self) -> None:
+        deadline = time.monotonic() + _READY_WITHIN
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError):
                 self.get("/readyz")

@@ -14,6 +14,7 @@ from tests.support import bundles
 from tests.support.deployment import Deployment, write_lines
 from tests.support.events import prompt, screen, utterance
 from tests.support.manual import ROOT, blocks, run_page
+from tests.support.servers import INSTALL
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SECURED = ROOT / "docs" / "security.md"  # test_secured_kafka runs it.
@@ -29,7 +30,8 @@ def test_the_generated_parts_are_current():
 def test_links(page):
     prose = re.sub(r"`[^`]*`", "", page.read_text(encoding="utf-8"))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        assert (target := page.parent / path if path else page).exists()
+        target = page.parent / path if path else page
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
@@ -39,7 +41,7 @@ def test_links(page):
 def live(kafka, redis_url, tmp_path_factory):
     """A worker that has answered simulated traffic, some of it labelled."""
     if not hasattr(kafka, "admin"):
-        pytest.skip("needs a real Kafka")
+        pytest.skip(f"needs a real Kafka: {INSTALL}")
     folder = tmp_path_factory.mktemp("manual")
     bundles.variation(folder / "served")
     with closing(Deployment(kafka, redis_url, folder)) as deployment:

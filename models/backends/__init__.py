@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from models.arrays import Floats, Ints
-from models.batching import Batching
-from models.features import Batch
+from models.backends.batching import Batching
+from models.features.featurizer import Batch
 
 
 class Outputs(NamedTuple):
     """What the network gives."""
 
     intent_probabilities: Floats  # [rows, intents]
-    token_scores: Floats  # [tokens, tags, rows]: see `network.Tagger`.
+    token_scores: Floats  # [tokens, tags, rows]: see `network.whole.Tagger`.
     encoded: Floats | None = None  # [new sentences, width]
 
 

@@ -8,8 +8,8 @@ import onnxruntime
 
 from models import tagging
 from models.backends import Outputs, Scores
-from models.batching import Batching
-from models.features import Batch
+from models.backends.batching import Batching
+from models.features.featurizer import Batch
 
 
 class CpuBackend:

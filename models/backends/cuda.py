@@ -18,13 +18,13 @@ import onnx
 import torch
 
 from models.backends import Backend, Scores
+from models.backends.batching import Batching
 from models.backends.format_1 import migrate_weights
 from models.backends.kernels import fuse
 from models.backends.staging import Sizes, Stage, padded_sizes
-from models.batching import Batching
 from models.bundle import Bundle, Spec
-from models.features import Batch, smallest_batch
-from models.network import Network, WordTable
+from models.features.featurizer import Batch, smallest_batch
+from models.network.whole import Network, WordTable
 
 log = logging.getLogger("deixis.model")
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from models.backends import Scores
 from models.backends.cpu import CpuBackend
 from models.bundle import Bundle, Spec, Targets
-from models.features import Batch
+from models.features.featurizer import Batch
 from models.references.positions import type_noun
 from models.tagging import IMPOSSIBLE
 

@@ -9,7 +9,7 @@ from models.arrays import Floats, Ints
 from models.backends import Outputs, Scores
 from models.backends.cpu import CpuBackend
 from models.bundle import Reranking, Spec
-from models.features import Batch
+from models.features.featurizer import Batch
 
 _BEST = 10
 

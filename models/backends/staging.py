@@ -11,9 +11,9 @@ from torch import Tensor
 
 from models.backends import Scores
 from models.backends.kernels.decoding import read_scores
-from models.dialogue.sentences import ACT_GROUPS, SENTENCE_TOKENS
-from models.features import FRACTIONAL, SIDES, Batch
-from models.network import Network
+from models.features.featurizer import FRACTIONAL, SIDES, Batch
+from models.features.sentences import ACT_GROUPS, SENTENCE_TOKENS
+from models.network.whole import Network
 
 _Shape = tuple[int, ...]
 Sizes = tuple[tuple[str, int], ...]  # Of the sides in `features.SIDES`.

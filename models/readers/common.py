@@ -10,7 +10,7 @@ import msgspec
 
 from models.errors import UserError
 from models.examples import Example, LabelledSpan
-from models.jsonl import opened
+from models.files import opened
 
 log = logging.getLogger("deixis.train")
 
@@ -93,3 +93,13 @@ def as_text(path: str, data: bytes) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise UserError(f"{path}, line {line}: a NUL byte, as in UTF-16; save the file as UTF-8")
     return text
+
+
+_Part = TypeVar("_Part")
+
+
+def decoded(place: str, raw: msgspec.Raw, kind: type[_Part]) -> _Part:
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UserError(f"{place}: {error}") from None

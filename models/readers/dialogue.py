@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import msgspec
 from msgspec import Raw, Struct
 
-from models.errors import UserError
 from models.examples import LabelledSpan
-from models.readers.common import Located, Notes, validated
+from models.readers.common import Located, Notes, decoded, validated
 from models.schema import Act, Prompt
 
 _Part = TypeVar("_Part")
@@ -64,13 +62,6 @@ def each_turn(where: str, turns: list[Raw], kind: type[_Part]) -> Iterator[tuple
     for index, raw in enumerate(turns):
         place = _place(where, index)
         yield index, place, decoded(place, raw, kind)
-
-
-def decoded(place: str, raw: Raw, kind: type[_Part]) -> _Part:
-    try:
-        return msgspec.json.decode(raw, type=kind)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UserError(f"{place}: {error}") from None
 
 
 def to_prompt(text: str, acts: Iterable[tuple[str, str | None]]) -> Prompt:

@@ -7,8 +7,8 @@ from msgspec import Raw
 
 from models.errors import UserError
 from models.readers import sgd, sim
-from models.readers.common import Located, Notes, decode_document
-from models.readers.dialogue import Dialogue, Format, decoded, each_turn, to_examples
+from models.readers.common import Located, Notes, decode_document, decoded
+from models.readers.dialogue import Dialogue, Format, each_turn, to_examples
 
 
 def holds_one(text: str) -> bool:

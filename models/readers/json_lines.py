@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from models.examples import Example, decode_lines
-from models.jsonl import numbered, opened
+from models.files import numbered, opened
 from models.readers.common import Located
 
 

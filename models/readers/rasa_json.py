@@ -1,10 +1,8 @@
 """Rasa's JSON: `{"rasa_nlu_data": {"common_examples": [...]}}`."""
 
-import msgspec
 from msgspec import Raw, Struct
 
-from models.errors import UserError
-from models.readers.common import Located, Notes, decode_document
+from models.readers.common import Located, Notes, decode_document, decoded
 from models.readers.rasa import UNUSED, Entity, to_example
 
 _NEITHER = (
@@ -48,9 +46,6 @@ def parse(path: str, text: str, notes: Notes) -> Located:
             start = source.index(bytes(raw), after)  # A Raw is a verbatim piece of the file.
             line, at, after = line + source.count(b"\n", at, start), start, start + len(raw)
             place = f"{path}, line {line}, example {number}"
-            try:
-                found = msgspec.json.decode(raw, type=_Example)
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise UserError(f"{place}: {error}") from None
+            found = decoded(place, raw, _Example)
             entities = [(entity, entity.start, entity.end) for entity in found.entities or ()]
             yield place, to_example(place, found.text, found.intent, entities, notes)

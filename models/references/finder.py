@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from models import tokenizer
-from models.memo import Memo
+from models.memo import Memo, weakly
 from models.references import names, positions, spelling
 from models.references.mentions import NAMING, Kind, Mention
 from models.references.positions import Nouns
@@ -29,7 +29,7 @@ def _spellings(piece: str) -> str:
 class Finder:
     def __init__(self, nouns: Nouns) -> None:
         self._nouns = nouns
-        self._roles = Memo(self._roles_in, 50_000, 32).__getitem__
+        self._roles = Memo(weakly(self._roles_in), 50_000, 32).__getitem__
         self._spellings = Memo(_spellings, 50_000, 32).__getitem__
 
     def __call__(self, text: str, screen: Sequence[Item]) -> list[Mention]:
@@ -80,7 +80,7 @@ def _named(titles: Titles, roles: str, words: list[str]) -> list[Mention]:
     texts = "".join(words), names.merged(sounds)
     if not (titles := [title for title in titles[:SEARCHED_TITLES] if names.may_match(title[1], *texts)]):
         return []
-    spelled, heard = names.Joined(words), names.Joined(sounds, merge=True)
+    spelled, heard = names.EndToEnd(words), names.EndToEnd(sounds, merge=True)
     after_the = [False, *(role == positions.THE for role in roles)]
     best: dict[names.Span, tuple[tuple[int, int], Kind, set[int]]] = {}
     for index, name in titles:

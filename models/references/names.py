@@ -36,7 +36,7 @@ class Match(NamedTuple):
     letters: int  # How much of the name was said, anywhere in the request.
 
 
-class Joined:
+class EndToEnd:
     """Tokens end to end, and where each begins and ends."""
 
     def __init__(self, tokens: Sequence[str], merge: bool = False) -> None:
@@ -147,7 +147,7 @@ def _may_be_alike(sound: str, heard: str) -> bool:
     )
 
 
-def matches(name: str, spelled: Joined, heard: Joined, after_the: Sequence[bool]) -> list[Match]:
+def matches(name: str, spelled: EndToEnd, heard: EndToEnd, after_the: Sequence[bool]) -> list[Match]:
     """The whole name if it was said; otherwise whatever was said that is like it or in it."""
     studied = _names[name[:NAME_LENGTH]]
     if not studied.wholes:
@@ -164,7 +164,7 @@ def matches(name: str, spelled: Joined, heard: Joined, after_the: Sequence[bool]
     ]
 
 
-def _alike(sound: str, words: Sequence[str], heard: Joined) -> list[Span]:
+def _alike(sound: str, words: Sequence[str], heard: EndToEnd) -> list[Span]:
     """The one run of tokens that sounds most like the name, if any is close."""
     if not _may_be_alike(sound, heard.text):
         return []
@@ -190,7 +190,7 @@ def _is_of_another_number(name: _Name, words: Sequence[str], last: int) -> bool:
     return before in name.before_number and after in numbers.CARDINALS and after not in (*name.parts, "one")
 
 
-def _parts(name: _Name, spelled: Joined, heard: Joined) -> list[Match]:
+def _parts(name: _Name, spelled: EndToEnd, heard: EndToEnd) -> list[Match]:
     """Each run of the name's words, without function words at its ends."""
     spans = [span for part in name.parts if part in spelled.text for span in spelled.find(part)]
     spans += [span for sound in name.part_sounds if sound in heard.text for span in heard.find(sound)]

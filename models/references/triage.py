@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from models.arrays import ranges
+from models.arrays import Ints, ranges
 from models.memo import Memo
 from models.references import names, positions, spelling
 
-Ints = NDArray[np.int32]
 Wide = NDArray[np.int64]
 
 # Flags with the role, then hashes of the letters, the consonants, the sounds, the first sounds and the last.

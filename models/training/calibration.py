@@ -12,7 +12,7 @@ from models.backends import Outputs
 from models.backends.reranker import Reranker
 from models.bundle import Reranking, Spec
 from models.examples import Example
-from models.network import Network
+from models.network.whole import Network
 from models.schema import OUT_OF_SCOPE, Prediction
 from models.tagging import UNLABELLED
 from models.training.dataset import Labelled

@@ -6,12 +6,10 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 from models.backends.choice import Device
 from models.examples import Example
-from models.jsonl import in_chunks
 from models.model import Model
 from models.schema import Prediction
 from models.training.embedding import Vectors
@@ -33,7 +31,7 @@ def runs_of(
     test: Sequence[Example],
     vectors: Vectors,
     jobs: int,
-    device: Device = "auto",
+    device: Device,
 ) -> Iterator[Run]:
     """Each recipe's answers to `test`, in order. Each of the `jobs` processes uses one core."""
     run = partial(_train_and_predict, examples, dev, test, vectors, device)
@@ -58,5 +56,5 @@ def _train_and_predict(
 ) -> Run:
     model = Model.open(train("compared", examples, dev, vectors, recipe, device), device)
     start = time.process_time()
-    predictions = list(chain.from_iterable(map(model.predict, in_chunks(test))))
+    predictions = model.predict_all(test)
     return Run(predictions, (time.process_time() - start) / len(test))

@@ -13,7 +13,7 @@ from models import tagging
 from models.arrays import Ints, Rows
 from models.bundle import Spec
 from models.examples import Example
-from models.features import Batch, Featurizer
+from models.features.featurizer import Batch, Featurizer
 from models.training.targets import referent_index
 
 _SORTED_TOGETHER = 40  # Batches. Sorting by length within so few saves padding and keeps them mixed.

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 from tqdm import tqdm
 
-from models.network import Inputs, Network
+from models.network.whole import Inputs, Network
 from models.tagging import IMPOSSIBLE, UNLABELLED
 from models.training.dataset import RIGHT, Labelled
 from models.training.recipe import Recipe
@@ -61,7 +61,7 @@ def _accumulate_gradients(network: Network, batch: Labelled, recipe: Recipe) -> 
     copies = {name: part.detach().requires_grad_() for name, part in parts.items()}
     inputs = inputs._replace(**copies)
     torch.autograd.backward(_loss(network, inputs, wanted, recipe))
-    if recipe.push and (worst := inputs.vectors.grad) is not None:
+    if (worst := inputs.vectors.grad) is not None:
         size = (
             recipe.push
             * inputs.lengths[:, None, None].sqrt()

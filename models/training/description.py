@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from models.bundle import Spec, Targets
-from models.dialogue.sentences import slot_name, type_name
 from models.examples import Example
+from models.features.sentences import slot_name, type_name
 from models.schema import TURNS
 from models.training import ngrams
 from models.training.recipe import Recipe

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from models import tokenizer
 from models.arrays import PAD, Floats
 from models.examples import Example
-from models.lexicon import RESERVED_WORDS, UNKNOWN_WORD, shape
-from models.network import WordTable
+from models.features.lexicon import RESERVED_WORDS, UNKNOWN_WORD, shape
+from models.network.whole import WordTable
 
 Vectors = dict[str, Floats]  # Pretrained, by token, commonest first.
 

@@ -10,8 +10,8 @@ from torch.export import Dim
 
 from models.backends import Outputs
 from models.bundle import Spec
-from models.features import FIXED_SIDES, SIDES, Batch, smallest_batch
-from models.network import Network
+from models.features.featurizer import FIXED_SIDES, SIDES, Batch, smallest_batch
+from models.network.whole import Network
 from models.training.pruning import prune
 
 _OPSET = 18

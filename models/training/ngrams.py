@@ -14,11 +14,12 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from models import screen_encoders, tokenizer
+from models import tokenizer
 from models.arrays import PAD, Floats
 from models.bundle import Spec
 from models.examples import Example
-from models.ngrams import NGrams, prompt_words, word_pairs
+from models.network import screen_encoders
+from models.network.ngrams import NGrams, prompt_words, word_pairs
 from models.references.marks import PLACES
 from models.training.dataset import Labelled
 from models.training.sharing import intent_groups

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from models.skipping import MARKER
+from models.network.skipping import MARKER
 
 
 def prune(graph: GraphProto) -> None:

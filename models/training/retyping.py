@@ -13,14 +13,14 @@ from msgspec.structs import replace
 from models.examples import Example
 from models.references.mentions import Kind
 from models.training.sharing import name_parts
-from models.training.targets import Reference
+from models.training.targets import ReferringWords
 
 _LENT = 150  # Requests an epoch, to each intent.
 
 Family = dict[str, list[Example]]  # By intent, the examples that name no item and have no slots.
 
 
-def families(examples: Sequence[Example], references: Sequence[Reference | None]) -> list[Family]:
+def families(examples: Sequence[Example], references: Sequence[ReferringWords | None]) -> list[Family]:
     """Intents that always have a screen, and differ in its type and in one part of their name."""
     types: dict[str, set[str | None]] = defaultdict(set)
     plain: Family = defaultdict(list)

@@ -22,7 +22,7 @@ _BY_CHANCE = 0.001  # A word names some types if chance would so seldom keep it 
 _STRAY = 0.01  # A label and a type that meet in less than this share of the examples of each met by mistake.
 
 
-class Reference(NamedTuple):
+class ReferringWords(NamedTuple):
     """The words of an example that point at its referent."""
 
     start: int
@@ -118,19 +118,19 @@ def _sure_mention(example: Example, find: Finder) -> Mention | None:
     return meant if meant and meant.kind in _SURE_KINDS and len(meant.items) == 1 else None
 
 
-def reference(example: Example, find: Finder) -> Reference | None:
+def reference(example: Example, find: Finder) -> ReferringWords | None:
     if not example.screen or (index := referent_index(example)) is None:
         return None
     meant = choice.surest([m for m in find(example.text, example.screen) if index in m.items])
     if not meant:
         return None
     spans = tokenizer.spans(example.text)
-    return Reference(spans[meant.first][0], spans[meant.last][1], meant.kind, index)
+    return ReferringWords(spans[meant.first][0], spans[meant.last][1], meant.kind, index)
 
 
 def learn_targets(
     examples: Sequence[Example],
-    references: Sequence[Reference | None],
+    references: Sequence[ReferringWords | None],
     known_types: Sequence[str],
     nouns: dict[str, tuple[str, ...]],
 ) -> Targets:

@@ -17,7 +17,7 @@ from models.errors import UserError
 from models.evaluation import figures
 from models.examples import Example
 from models.model import Model
-from models.network import Network
+from models.network.whole import Network
 from models.references.finder import Finder
 from models.schema import OUT_OF_SCOPE
 from models.training import calibration, descent, ngrams, sharing, targets
@@ -127,7 +127,7 @@ def _of_known_intents(dev: Sequence[Example], examples: Sequence[Example]) -> li
 
 
 def _report_unfound_referents(
-    examples: Sequence[Example], references: Sequence[targets.Reference | None]
+    examples: Sequence[Example], references: Sequence[targets.ReferringWords | None]
 ) -> None:
     pairs = zip(examples, references, strict=True)
     if unfound := sum(isinstance(example.referent, str) and not found for example, found in pairs):

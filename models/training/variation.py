@@ -15,7 +15,7 @@ from models.references.names import FUNCTION_WORDS
 from models.references.positions import type_noun
 from models.schema import MAX_TEXT, Item
 from models.training import retyping
-from models.training.targets import Reference
+from models.training.targets import ReferringWords
 
 _UNSETTLED = "<Thing>"
 _PART_OF_NAME = frozenset({Kind.MOST_OF_NAME, Kind.PART_OF_NAME})
@@ -29,7 +29,7 @@ class Variation:
     def __init__(
         self,
         examples: Sequence[Example],
-        references: Sequence[Reference | None],
+        references: Sequence[ReferringWords | None],
         spec: Spec,
         rng: random.Random,
     ) -> None:
@@ -64,7 +64,7 @@ class Variation:
             screen = self._distracting(screen, example)
         return replace(example, screen=screen, referent=None, contextual=False)
 
-    def _other_reference(self, example: Example, reference: Reference) -> Example:
+    def _other_reference(self, example: Example, reference: ReferringWords) -> Example:
         """The same request for the same item, which has another name or is pointed at in another way."""
         assert example.screen
         if self._chance(self._restyle_chance):
@@ -114,7 +114,7 @@ class Variation:
             return _changed(screen, index, name=word if self._chance(0.4) else f"{word} {self._title()}")
         return _changed(screen, index, focused=True) if self._chance(0.15) else screen
 
-    def _restyled(self, example: Example, screen: tuple[Item, ...], reference: Reference) -> Example:
+    def _restyled(self, example: Example, screen: tuple[Item, ...], reference: ReferringWords) -> Example:
         style, item = self._random.choice(self._missing), screen[reference.item]
         before = example.text[: reference.start]
         if before.casefold().endswith("the ") and (len(before) == 4 or not before[-5].isalnum()):
@@ -172,7 +172,7 @@ def _changed(screen: tuple[Item, ...], index: int, **fields: object) -> tuple[It
     return (*screen[:index], replace(screen[index], **fields), *screen[index + 1 :])
 
 
-def _reworded(example: Example, reference: Reference, words: str, label: str | None) -> Example:
+def _reworded(example: Example, reference: ReferringWords, words: str, label: str | None) -> Example:
     """With `words` for the reference, and one slot of `label`, or none, for the slots that it touched."""
     start, end = reference.start, reference.end
     text, shift = example.text[:start] + words + example.text[end:], start + len(words) - end

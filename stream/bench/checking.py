@@ -6,7 +6,7 @@ from itertools import chain
 from msgspec import Struct
 
 from models.model import Model
-from models.schema import Referent, Slot
+from models.schema import Referent, Slot, spans
 from stream.bench.traffic import Trace
 from stream.core.events import Feed, Utterance, decode_change, decode_utterance
 from stream.core.join import Context, Joined
@@ -71,4 +71,4 @@ def check(trace: Trace, answers: Iterable[Answer | IntentEvent], expected: Mappi
 
 
 def _gist(answer: Answer | IntentEvent) -> int:
-    return hash((answer.intent, answer.referent, *((s.label, s.start, s.end) for s in answer.slots)))
+    return hash((answer.intent, answer.referent, *spans(answer.slots)))

@@ -17,9 +17,9 @@ from stream.bench.checking import Answer
 from stream.bench.traffic import Event
 from stream.kafka.admin import create_topics, delete_topics, partitions_of
 from stream.kafka.aiokafka_support import poll, read_carefully, stop_consumer
-from stream.kafka.commands import Sender
 from stream.kafka.connection import client_options
 from stream.kafka.logs import Prober
+from stream.kafka.sender import Sender
 from stream.kafka.topics import Topics
 from stream.redis.checks import info, require_redis
 from stream.redis.client import FAILURES, run_all
@@ -58,8 +58,8 @@ class Stage:
             read_carefully()
             self._consumer = AIOKafkaConsumer(**client_options(settings), auto_offset_reset="earliest")
             stack.push_async_callback(stop_consumer, self._consumer)
-            stack.push_async_callback(self._prober.stop)
-            stack.push_async_callback(self._sender.stop)
+            stack.push_async_callback(self._prober.aclose)
+            stack.push_async_callback(self._sender.aclose)
             await self._consumer.start()
             self._consumer.assign(self._outputs)
             yield

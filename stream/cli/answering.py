@@ -8,11 +8,19 @@ import msgspec
 from models import evaluation, examples, tables
 from models.bundle import Spec
 from models.errors import UserError
-from models.jsonl import in_chunks, replacing
+from models.files import in_chunks, replacing
 from models.readers import read_examples
 from models.references import spelling
 from models.references.positions import type_noun
-from stream.cli.common import json_option, load_model, model_option, print_json, print_lines, read_settings
+from stream.cli.common import (
+    json_option,
+    load_model,
+    model_option,
+    print_json,
+    print_lines,
+    read_settings,
+    warn,
+)
 from stream.offline.scratch import DialogueTurns, needing_room
 
 
@@ -48,7 +56,7 @@ def try_request(
         raise UserError(f"--focus is {focus}, but the screen has {len(items)} items")
     served = load_model(read_settings(model=model))
     if prompt is not None and not served.spec.sentences:
-        click.echo(f"deixis: a {served.spec.variant} model does not read the prompt", err=True)
+        warn(f"a {served.spec.variant} model does not read the prompt")
     screen = [_item(flag, n, n == focus, served.spec) for n, flag in enumerate(items, start=1)]
     try:
         asked = None if prompt is None else {"text": prompt}
@@ -80,7 +88,7 @@ def _item(flag: str, position: int, is_focused: bool, spec: Spec) -> dict[str, o
             kind = types[0]
         else:
             known = ", ".join(spec.item_types) or "none"
-            click.echo(f"deixis: the model was not trained on the type {kind!r}; it knows {known}", err=True)
+            warn(f"the model was not trained on the type {kind!r}; it knows {known}")
     return {"id": str(position), "type": kind, "name": name, "focused": is_focused}
 
 

@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import math
 import os
 import sys
 from collections.abc import Iterable
@@ -17,6 +18,14 @@ model_option = click.option(
     "--model", metavar="DIR", help="A model bundle. [default: DEIXIS_MODEL, or the starter model]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with figures from 0 to 1.")
+
+
+class Number(click.FloatRange):
+    """Click lets NaN pass any range."""
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        return self.fail("that is not a number", param, ctx) if math.isnan(number) else number
 
 
 def read_settings(**options: object) -> Settings:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from models.errors import UserError
-from models.jsonl import replacing
+from models.files import replacing
 from models.schema import OUT_OF_SCOPE
 from stream.cli.common import load_bundle, model_option, read_settings, warn
 from stream.cli.window import Window, window_options

@@ -6,7 +6,7 @@ import click
 
 from models.bundle import STARTER
 from models.errors import UserError
-from models.jsonl import replacing
+from models.files import replacing
 from stream.cli.common import json_option, load_bundle, load_model, model_option, print_json, read_settings
 from stream.cli.window import Window, window_options
 from stream.clock import now_ms

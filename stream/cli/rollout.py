@@ -1,7 +1,6 @@
 """Commands that change the model of running workers."""
 
 import functools
-import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -19,7 +18,7 @@ from models.readers import read_examples
 from models.tables import aligned
 from models.tally import SEGMENTS
 from models.verification import load_verified
-from stream.cli.common import json_option, plain, print_json, read_settings, warn
+from stream.cli.common import Number, json_option, plain, print_json, read_settings, warn
 from stream.cli.window import Window, window_options
 from stream.core.forgetting import hashed
 from stream.core.rollout import Plan, Release, Trial
@@ -31,12 +30,6 @@ if TYPE_CHECKING:
     from stream.redis.roster import Report
 
 
-class _Number(click.FloatRange):
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number: float = super().convert(value, param, ctx)
-        return self.fail("that is not a number", param, ctx) if math.isnan(number) else number
-
-
 bundle_argument = click.argument("bundle", metavar="DIR", type=Path)
 wait_option = click.option(
     "--wait",
@@ -46,7 +39,7 @@ wait_option = click.option(
     metavar="SECONDS",
     help="For the workers.",
 )
-percent_option = functools.partial(click.option, "--percent", type=_Number(0, 100), metavar="N")
+percent_option = functools.partial(click.option, "--percent", type=Number(0, 100), metavar="N")
 
 
 @click.group()
@@ -118,8 +111,8 @@ def reset(wait: int) -> None:
 def status(as_json: bool) -> None:
     """Show the plan, and what each worker serves."""
     from stream.kafka.commands import run
-    from stream.kafka.control import read_orders
-    from stream.operations.ordering import workers
+    from stream.kafka.orders import read_orders
+    from stream.operations.orders import workers
 
     settings = read_settings()
     plan, reports = run(read_orders(settings)).plan, run(workers(settings))
@@ -139,7 +132,7 @@ def status(as_json: bool) -> None:
 @click.argument("new")
 @window_options(hours=None)
 @click.option("--examples", metavar="FILE", help="Use these labelled examples, and not samples.")
-@click.option("--tolerance", type=_Number(0, 100), default=0, metavar="POINTS", help="A fall that may pass.")
+@click.option("--tolerance", type=Number(0, 100), default=0, metavar="POINTS", help="A fall that may pass.")
 @json_option
 def compare(
     window: Window, old: str, new: str, examples: str | None, tolerance: float, as_json: bool

@@ -5,7 +5,7 @@ import sys
 import click
 
 from models.errors import UserError
-from stream.cli.common import load_model, model_option, print_lines, read_settings
+from stream.cli.common import load_model, model_option, print_lines, read_settings, warn
 from stream.clock import now_ms
 from stream.offline import replay as replaying
 from stream.offline.scratch import needing_room
@@ -30,7 +30,7 @@ def replay(model: str | None, utterances: str, screens: str | None, prompts: str
     def refuse(message: str) -> None:
         nonlocal refused
         refused += 1
-        click.echo(f"deixis: {message}", err=True)
+        warn(message)
 
     now = now_ms()
     with needing_room():

@@ -1,7 +1,6 @@
 """The options that say which samples, labels and tallies a command reads."""
 
 import functools
-import math
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from models.errors import UserError
-from stream.cli.common import read_settings, warn
+from stream.cli.common import Number, read_settings, warn
 from stream.clock import now_ms
-from stream.quality.timeline import HOUR
+from stream.core.durations import HOUR
 
 if TYPE_CHECKING:
     from stream.archive import Archive
@@ -52,7 +51,7 @@ def window_options(hours: int | None) -> Callable[[Callable[..., None]], Callabl
         click.option("--tallies", metavar="FILE", help="The same for nlu.tallies."),
         click.option(
             "--hours",
-            type=click.FloatRange(0.01, 24 * 366),
+            type=Number(0.01, 24 * 366),
             metavar="N",
             help=f"How far back. [default: {default}]",
         ),
@@ -78,8 +77,6 @@ def window_options(hours: int | None) -> Callable[[Callable[..., None]], Callabl
                 raise UserError("--samples, --labels and --tallies need files, which may be read twice")
             archive = Archive(read_settings(), files or None, warn)
             span = given.pop("hours") or hours
-            if span and math.isnan(span):
-                raise UserError("--hours must be a number")
             end = until or (None if files else now_ms())
             command(window=Window(archive, round(span * HOUR) if span else None, end), **given)
             if archive.refused:

@@ -8,6 +8,7 @@ A prompt serves only the first utterance after it, unless the two name different
 lies between. Such a silence, or a change of session, also begins a new dialogue.
 """
 
+from itertools import compress, count
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -102,7 +103,7 @@ class Dialogues:
         joined = Joined(
             *(said, said.text, context, request.screen, request.shown_at, own.turn.prompt, earlier),
             may_lack and not own.is_prompt_in_doubt,
-            any(map(_IS_PRIVATE, turns[: len(earlier)])),
+            next(compress(count(1), map(_IS_PRIVATE, turns)), 0),
         )
         return joined, own if is_new else None
 

@@ -24,6 +24,8 @@ Cause = Literal[
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 MENDABLE = tuple(cause for cause in CAUSES if cause != "forgotten")
 
+UNREADABLE = msgspec.DecodeError, UnicodeDecodeError, RecursionError  # What decoding JSON can raise.
+
 _Timestamp = int | float | Annotated[datetime, Meta(tz=True)] | None
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -127,8 +129,6 @@ def decode_utterance(
     value: bytes | None, offset: int, record_time: int, size: int = 0, record: object = None
 ) -> Utterance | None:
     """None for a partial result, which is skipped."""
-    if value is None:
-        raise BadRecord("not_json", "the record has no value")
     event = decode_event(_utterances, value)
     if event.final is False:
         return None
@@ -164,7 +164,7 @@ def unreadable_change(key: bytes | None, value: bytes, offset: int, record_time:
     The record's key and time stand in for what cannot be read. None if nothing names a device.
     """
     device, timestamp = _device_in(key), rescaled(record_time)
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError, BadRecord):
+    with suppress(*UNREADABLE, BadRecord):
         heading = _headings.decode(value)
         device = heading.device_id
         timestamp = _milliseconds(heading.timestamp, record_time)
@@ -184,7 +184,11 @@ def _device_in(key: bytes | None) -> str | None:
         return None
 
 
-def decode_event(decoder: msgspec.json.Decoder[_Event], value: bytes, largest: int = MAX_BYTES) -> _Event:
+def decode_event(
+    decoder: msgspec.json.Decoder[_Event], value: bytes | None, largest: int = MAX_BYTES
+) -> _Event:
+    if value is None:
+        raise BadRecord("not_json", "the record has no value")
     if len(value) > largest:
         raise BadRecord("too_large", f"the record has {len(value)} bytes; the limit is {largest}")
     if value.count(b"{") + value.count(b"[") > MAX_DEPTH and _depth(value) > MAX_DEPTH:

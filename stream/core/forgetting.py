@@ -17,6 +17,9 @@ class Forgetting(Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
     device_hash: Annotated[str, Meta(description="BLAKE2b of the device's id, 16 bytes in hexadecimal")]
     until: Annotated[int, Meta(ge=0, lt=10**14, description="In epoch milliseconds")]
+    ends: Annotated[
+        tuple[int, ...], Meta(description="Where each partition of the utterances then ended")
+    ] = ()
 
 
 def hashed(device: str) -> str:
@@ -26,6 +29,8 @@ def hashed(device: str) -> str:
 class Forgotten:
     def __init__(self) -> None:
         self._until: dict[str, int] = {}
+        self._ends: dict[int, tuple[int, ...]] = {}  # By time, which the devices of one command share.
+        self.changes = 0
 
     def __bool__(self) -> bool:
         return bool(self._until)
@@ -33,6 +38,8 @@ class Forgotten:
     def add(self, forgetting: Forgetting) -> None:
         device = forgetting.device_hash
         self._until[device] = max(forgetting.until, self._until.get(device, 0))
+        self._ends[forgetting.until] = forgetting.ends
+        self.changes += 1
 
     def until(self, device: str) -> int:
         """-1 for one that never was."""
@@ -41,19 +48,21 @@ class Forgotten:
     def covers(self, device: str, *times: int) -> bool:
         return min(times) <= self.until(device)
 
-    def sift(self, utterances: Sequence[Utterance]) -> tuple[Sequence[Utterance], list[Utterance]]:
+    def sift(
+        self, partition: int, utterances: Sequence[Utterance]
+    ) -> tuple[Sequence[Utterance], list[Utterance]]:
         """Those to answer, and those to refuse because Kafka already had them.
 
-        One that was said before but sent afterwards is answered, and nothing of it is kept.
+        One that came later is answered whatever its clocks say. If they say before, nothing of it is kept.
         """
         kept, refused = [], []
         for said in utterances:
-            if said.record_time <= (until := self.until(said.device_id)):
+            if min(said.timestamp, said.record_time) > (until := self.until(said.device_id)):
+                kept.append(said)
+            elif partition < len(ends := self._ends[until]) and said.offset < ends[partition]:
                 refused.append(said)
             else:
-                kept.append(
-                    said if said.timestamp > until else replace(said, is_private=True, is_forgotten=True)
-                )
+                kept.append(replace(said, is_private=True, is_forgotten=True))
         return kept, refused
 
     def covers_record(self, key: bytes | None, value: bytes | None, record_time: int) -> bool:

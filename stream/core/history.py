@@ -111,6 +111,9 @@ class History:
             entries.insert(place, new)
         return len(new) + _ENTRY_OVERHEAD
 
+    def forget_until(self, time: int) -> None:
+        self.entries = [each for each in self.entries if each.startswith(_ORIGIN) or entry_time(each) > time]
+
     def keep_last(self, count: int) -> None:
         if len(self.entries) > count + _SLACK:
             del self.entries[:-count]

@@ -47,7 +47,11 @@ class Joined(Struct, frozen=True, gc=False):
     prompt: Prompt | None = None
     earlier: Sequence[Turn] = ()
     lacks_only_turns: bool = False  # Its dialogue is degraded, but its prompt is sure.
-    has_private_turn: bool = False
+    private_turns_ago: int = 0  # Of the nearest that opted out of sampling, if any did.
+
+    @property
+    def is_private(self) -> bool:
+        return self.utterance.is_private or 0 < self.private_turns_ago <= len(self.earlier)
 
     @property
     def confidence(self) -> float | None:

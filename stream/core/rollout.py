@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from models.errors import UserError
-from models.schema import Prediction
+from models.schema import Prediction, spans
 from stream.core.forgetting import hashed
 
 MOST_EARLIER = 10
@@ -82,6 +82,6 @@ def difference(one: Prediction, other: Prediction) -> Difference:
     """The first part in which two answers differ. Confidences do not count."""
     if one.intent != other.intent:
         return "intent"
-    if [(s.label, s.start, s.end) for s in one.slots] != [(s.label, s.start, s.end) for s in other.slots]:
+    if spans(one.slots) != spans(other.slots):
         return "slots"
     return "none" if one.referent == other.referent else "referent"

@@ -61,8 +61,8 @@ class Follower(Generic[_Kind]):
                     yield Reading(self._kinds[partition.topic], partition, raws)
                     self._positions[partition] = next_offset
 
-    async def stop(self) -> None:
-        await self._prober.stop()
+    async def aclose(self) -> None:
+        await self._prober.aclose()
 
     async def _starts(self, partitions: list[TopicPartition]) -> Offsets | None:
         """One with nothing so recent is left out."""

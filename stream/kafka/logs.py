@@ -60,7 +60,7 @@ class Prober:
         """Each partition's first record with this time or a later one."""
         return await self._ask(lambda consumer: consumer.offsets_for_times(dict(times)))
 
-    async def stop(self) -> None:
+    async def aclose(self) -> None:
         if self._consumer:
             await stop_consumer(self._consumer)
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from models.errors import UserError
+from stream.core.durations import DAY
 from stream.core.events import Feed
 from stream.core.routing import Route
 from stream.quality.records import Kind, Label, Sample, Tallied
-from stream.quality.timeline import DAY
 from stream.settings import Settings
 
 _LARGEST = 16 << 20  # More than the inputs allow by default, since headers or context are added.

@@ -1,11 +1,12 @@
 """A file of labels, whole, to `nlu.labels`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import aclosing
 
 import msgspec
 
 from models.errors import UserError
-from models.jsonl import read_lines
+from models.files import read_lines
 from models.readers.common import Notes
 from stream.core.events import BadRecord
 from stream.labelling import label_studio, sheet
@@ -32,15 +33,14 @@ def read_labels(path: str) -> list[Label]:
 
 
 def send_labels(settings: Settings, labels: Sequence[Label]) -> None:
-    from stream.kafka.commands import Sender, run
+    from stream.kafka.commands import run
+    from stream.kafka.sender import Sender
     from stream.kafka.topics import Topics
 
     async def send() -> None:
-        sender, topic = Sender(settings), Topics(settings, {}).labels
-        try:
-            await sender.send(topic, [(label.device_id, msgspec.json.encode(label)) for label in labels])
-        finally:
-            await sender.stop()
+        async with aclosing(Sender(settings)) as sender:
+            events = [(label.device_id, msgspec.json.encode(label)) for label in labels]
+            await sender.send(Topics(settings, {}).labels, events)
 
     run(send())
 

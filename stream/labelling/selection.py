@@ -9,10 +9,10 @@ from msgspec import UNSET, UnsetType
 
 from models.examples import Example
 from stream.archive import Archive
+from stream.core.durations import HOUR
 from stream.quality.books import Books
 from stream.quality.ledger import Verdict, digest, key_of
 from stream.quality.records import Label, Raw, Sample
-from stream.quality.timeline import HOUR
 
 
 def unlabelled(archive: Archive, since: int, until: int, most: int) -> list[Sample]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from models.jsonl import in_chunks, read_lines
+from models.files import in_chunks, read_lines
 from models.model import Model
 from stream.core import events, history
 from stream.core.copies import Copies

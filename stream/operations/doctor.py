@@ -15,9 +15,9 @@ from models.verification import load_verified
 from stream.core.routing import Router
 from stream.kafka import admin, connection
 from stream.kafka.admin import Cluster
-from stream.kafka.control import read_orders
+from stream.kafka.orders import read_orders
 from stream.kafka.topics import Topics
-from stream.operations.ordering import workers
+from stream.operations.orders import workers
 from stream.redis.checks import require_redis
 from stream.settings import VARIABLES, Settings
 

@@ -1,27 +1,32 @@
 """Forgetting devices.
 
-Kafka is told first, so that nothing brings their events back. Redis is cleared at once, and again when every
-worker has taken the order, since one may have been storing an event meanwhile.
+Kafka is told first, so that nothing brings their events back. The order reaches a little into the future, to
+cover what a worker joins with them before it has the order. Redis is cleared at once, and again when every
+worker has it.
 """
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
 import msgspec
+from aiokafka.errors import KafkaTimeoutError
 
 from models.errors import UserError
 from stream.clock import now_ms
 from stream.core.forgetting import Forgetting, hashed
-from stream.kafka.admin import describe
+from stream.kafka.admin import describe, partitions_of
+from stream.kafka.logs import Prober
 from stream.kafka.topics import Topics
-from stream.operations.ordering import give, wait_for
+from stream.operations.orders import give, wait_for
 from stream.redis.client import FAILURES
 from stream.redis.connection import connect
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 
 _PATIENCE = 30.0
+_AHEAD_MS = 3000
 
 
 class Forgot(NamedTuple):
@@ -33,16 +38,19 @@ class Forgot(NamedTuple):
 
 
 async def forget(settings: Settings, devices: Sequence[str]) -> Forgot:
-    topics, until = Topics(settings, settings.load_routes()), now_ms()
-    hashes = map(hashed, devices)
-    records = [(h.encode(), msgspec.json.encode(Forgetting(device_hash=h, until=until))) for h in hashes]
-    offset = (await give(settings, topics.forgotten, records)).forgotten_offset
+    topics = Topics(settings, settings.load_routes())
+    ends, until = await _ends(settings, topics.utterances), now_ms() + _AHEAD_MS
+    orders = [Forgetting(device_hash=hashed(device), until=until, ends=ends) for device in devices]
+    records = [(order.device_hash.encode(), msgspec.json.encode(order)) for order in orders]
+    given = await give(settings, topics.forgotten, records)
+    offset = given.forgotten_offset
     try:
         async with aclosing(connect(settings)) as redis:
-            store = HistoryStore(redis, settings)
-            entries = await store.erase(devices)
+            store = HistoryStore(redis, settings, given.forgotten)
+            entries = await store.erase(devices, until if now_ms() > until else None)
             reports = await wait_for(settings, lambda report: report.forgotten_offset >= offset, _PATIENCE)
-            entries += await store.erase(devices, until)
+            entries += await store.erase(devices, until if now_ms() > until else None)
+            await asyncio.sleep((until + 1 - now_ms()) / 1000)
             await store.board.drop_every_copy()
     except FAILURES as error:
         where = f"Redis at {settings.redis_address()} ({type(error).__name__})"
@@ -56,3 +64,11 @@ async def forget(settings: Settings, devices: Sequence[str]) -> Forgot:
     found = (await describe(settings, holding)).topics
     lifetimes = {topic: found[topic].longest_life() for topic in holding if topic in found}
     return Forgot(until, entries, len(reports), {t: life and until + life for t, life in lifetimes.items()})
+
+
+async def _ends(settings: Settings, topic: str) -> tuple[int, ...]:
+    partitions = await partitions_of(settings, topic)
+    async with aclosing(Prober(settings, "read_uncommitted")) as prober:
+        if (ends := await prober.ends(partitions)) is None:
+            raise KafkaTimeoutError
+    return tuple(ends[partition] for partition in partitions)

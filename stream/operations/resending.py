@@ -17,9 +17,9 @@ from stream.core.events import MENDABLE
 from stream.kafka.admin import partitions_of
 from stream.kafka.aiokafka_support import stop_consumer
 from stream.kafka.connection import client_options
-from stream.kafka.control import read_orders
 from stream.kafka.dead_letters import Received
 from stream.kafka.logs import Chunk, Offsets, read_spans
+from stream.kafka.orders import read_orders
 from stream.kafka.outbox import Outbox, Place
 from stream.kafka.records import Message, Record
 from stream.kafka.topics import Topics

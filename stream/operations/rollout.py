@@ -6,9 +6,9 @@ import msgspec
 
 from models.errors import UserError
 from stream.core.rollout import Plan
-from stream.kafka.control import PLAN_KEY, read_orders
+from stream.kafka.orders import PLAN_KEY, read_orders
 from stream.kafka.topics import Topics
-from stream.operations.ordering import give, wait_for
+from stream.operations.orders import give, wait_for
 from stream.redis.roster import Report
 from stream.settings import Settings
 
@@ -40,8 +40,9 @@ async def _announce(settings: Settings, plan: Plan, seconds: float) -> tuple[lis
     except UserError as error:
         raise UserError(f"the order stands, so do not repeat it, but {error}") from None
     for report in reports:
-        if report.plan_offset < orders.plan_offset:
+        has_followed = report.plan_offset >= orders.plan_offset
+        if report.failure and (has_followed or report.is_loading):
+            return reports, f"the worker {report.worker} failed: {report.failure}"
+        if not has_followed:
             return reports, f"the worker {report.worker} did not follow within {seconds:g} s"
-        if report.failure:
-            return reports, f"the worker {report.worker} says that {report.failure}"
     return reports, None

@@ -47,21 +47,18 @@ class Books:
 
     def add(self, kind: Kind, raws: Iterable[Raw]) -> list[tuple[int, BadRecord]]:
         """Gives the place of each record that cannot be read, and why."""
-        samples, labels, refused = [], [], []
-        for value, time, place in raws:
-            try:
-                if kind is Sample:
-                    samples.append(records.decode(Sample, value))
-                elif kind is Label:
-                    labels.append(Arrived(records.decode(Label, value), time, place))
-                elif (tallied := records.decode(Tallied, value)).time <= (self.end or tallied.time):
+        refused: list[tuple[int, BadRecord]] = []
+        if kind is Sample:
+            self.ledger.add_samples(sample for sample, _ in records.decode_all(Sample, raws, refused))
+        elif kind is Label:
+            labels = records.decode_all(Label, raws, refused)
+            self.ledger.add_labels(Arrived(label, raw.time, raw.place) for label, raw in labels)
+        else:
+            for tallied, _ in records.decode_all(Tallied, raws, refused):
+                if tallied.time <= (self.end or tallied.time):
                     self.timeline.add(tallied.model, tallied.time, tallied.segments)
                     if tallied.design:
                         self._designs.add(tallied.design, tallied.time, tallied.segments, _OF_DESIGNS)
-            except BadRecord as error:
-                refused.append((place, error))
-        self.ledger.add_samples(samples)
-        self.ledger.add_labels(labels)
         return refused
 
     def forget_before(self, time: int) -> None:

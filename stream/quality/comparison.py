@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import UNSET, Struct
 
+from models.evaluation import same_referent
 from models.examples import Example
-from models.schema import Prediction
+from models.schema import Prediction, spans
 from models.tally import SEGMENTS, Segment
 from stream.quality.scores import Mention, slot_mentions
 
@@ -47,7 +48,7 @@ def compare(
 
 def _is_labelled(example: Example, figure: Figure) -> bool:
     if figure == "referent_accuracy":
-        return example.referent is not UNSET and bool(example.screen)
+        return example.referent is not UNSET
     return figure == "intent_f1" or example.slots is not None
 
 
@@ -62,7 +63,7 @@ def _f1(pairs: Sequence[tuple[Example, Prediction]], figure: Figure) -> float:
 
 def _mentions(example: Example, answer: Prediction, figure: Figure) -> Sequence[Mention]:
     if figure == "slot_f1":
-        return slot_mentions(*([(s.label, s.start, s.end) for s in e.slots or ()] for e in (answer, example)))
+        return slot_mentions(spans(answer.slots), spans(example.slots or ()))
     if figure == "intent_f1":
         return [Mention("", answer.intent == example.intent, 1, 1)]
-    return [Mention("", example.referent == (answer.referent.id if answer.referent else None), 1, 1)]
+    return [Mention("", same_referent(example, answer), 1, 1)]

@@ -11,12 +11,13 @@ import numpy as np
 from msgspec import Struct
 
 from models import tally
+from models.arrays import Numbers
 from models.drift_reference import HOURS, Reference
 from models.tally import SEGMENTS, Counted, Segment, Tally
+from stream.core.durations import DAY, HOUR
 from stream.quality import shifts
-from stream.quality.odds import Numbers
 from stream.quality.shifts import Shares
-from stream.quality.timeline import DAY, HOUR, Steps, Timeline
+from stream.quality.timeline import Steps, Timeline
 
 Scope = Segment | Literal["all"]
 

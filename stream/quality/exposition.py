@@ -8,11 +8,11 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from stream import metrics
+from stream.core.durations import DAY, HOUR
 from stream.metrics import Metric
 from stream.quality.books import ALL, Books, ByModel, Figures
 from stream.quality.drift import Detector, Drift
 from stream.quality.scores import Estimate, TaskScores
-from stream.quality.timeline import DAY, HOUR
 
 MOST_MODELS = 4  # The busiest have series of their own. All count in `model="all"`.
 CLOCKS_APART = HOUR // 2  # Other workers' may be ahead.

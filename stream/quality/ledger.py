@@ -14,10 +14,11 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from models.examples import LabelledSpan
+from models.schema import Span, spans
 from models.tally import Segment
 from stream.core.events import rescaled
 from stream.quality.records import Label, Sample
-from stream.quality.scores import Outcome, Span, slot_mentions
+from stream.quality.scores import Outcome, slot_mentions
 
 _SCHEMA = """
 CREATE TABLE samples (key BLOB PRIMARY KEY, time INT, model TEXT, segment TEXT, answer BLOB) WITHOUT ROWID;
@@ -134,10 +135,9 @@ class Ledger:
 
 def _answer(sample: Sample) -> _Answer:
     answer = sample.prediction
-    spans = [(slot.label, slot.start, slot.end) for slot in answer.slots]
     referent = digest(answer.referent.id) if answer.referent else None
     drawn = sample.model, sample.design, sample.segment, sample.inclusion_probability
-    return _Answer(*drawn, answer.intent, spans, referent)
+    return _Answer(*drawn, answer.intent, spans(answer.slots), referent)
 
 
 def _verdict(label: Label) -> Verdict:
@@ -151,7 +151,7 @@ def _judge(stored_answer: bytes | None, stored_verdict: bytes) -> bytes | None:
     if stored_answer is None:
         return None
     answer, verdict = _answers.decode(stored_answer), _verdicts.decode(stored_verdict)
-    wanted = None if verdict.slots is None else [(s.label, s.start, s.end) for s in verdict.slots]
+    wanted = None if verdict.slots is None else spans(verdict.slots)
     return _encode(
         Outcome(
             answer.model,

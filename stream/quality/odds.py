@@ -8,11 +8,9 @@ from itertools import repeat
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
+from models.arrays import Numbers
 from models.tally import CONFIDENCES, SEGMENTS, Counted, Segment, Tally, under
-
-Numbers = NDArray[np.float64]
 
 # For each band of CONFIDENCES. They follow the square root of the chance of a mistake, which is what
 # minimises the variance of an accuracy.

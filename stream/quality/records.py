@@ -1,6 +1,6 @@
 """What is on `nlu.samples`, `nlu.labels` and `nlu.tallies`. A record without a `format` has format 1."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
@@ -92,16 +92,25 @@ class Raw(NamedTuple):
 
 
 Kind = type[Sample] | type[Label] | type[Tallied]
-Record = TypeVar("Record", Sample, Label, Tallied)
+Monitored = TypeVar("Monitored", Sample, Label, Tallied)
 _decoders = {kind: msgspec.json.Decoder(kind) for kind in (Sample, Label, Tallied)}
 
 
-def decode(kind: type[Record], value: bytes | None) -> Record:
+def decode(kind: type[Monitored], value: bytes | None) -> Monitored:
     """Raises BadRecord, which names the field and never its value."""
-    if value is None:
-        raise BadRecord("not_json", "the record has no value")
     record = decode_event(_decoders[kind], value, _LARGEST)
     assert isinstance(record, kind)
     if record.format != FORMAT:
         raise BadRecord("invalid", f"the record has format {record.format}, not {FORMAT}: upgrade deixis")
     return record
+
+
+def decode_all(
+    kind: type[Monitored], raws: Iterable[Raw], refused: list[tuple[int, BadRecord]]
+) -> Iterator[tuple[Monitored, Raw]]:
+    """Adds to `refused` the place of each that cannot be read, and why."""
+    for raw in raws:
+        try:
+            yield decode(kind, raw.value), raw
+        except BadRecord as error:
+            refused.append((raw.place, error))

@@ -8,13 +8,14 @@ from operator import attrgetter
 import numpy as np
 
 from models import tally
+from models.arrays import Numbers
 from models.drift_reference import Reference
 from models.model import Model
 from models.schema import Prediction
 from models.tally import SEGMENTS, Counted, Segment, Tally
 from stream.core.join import Joined
 from stream.quality.ledger import digest
-from stream.quality.odds import Numbers, Odds, default_rates, draws, hedged
+from stream.quality.odds import Odds, default_rates, draws, hedged
 from stream.quality.records import Sample, Tallied
 
 MOST_RERUNS = 32  # In one call, so that sampling everything does not double the model's work.
@@ -45,7 +46,7 @@ class Sampler:
     ) -> list[tuple[Joined, Sample]]:
         """Private ones are not even counted, or F1 would take them to be answered rightly."""
         samples = []
-        if not all(is_open := [not (r.utterance.is_private or r.has_private_turn) for r in requests]):
+        if not all(is_open := [not request.is_private for request in requests]):
             requests, predictions = list(compress(requests, is_open)), list(compress(predictions, is_open))
         self._share_counted = min(self._share_counted, _share_to_count(self._tallies, len(requests)))
         for segment, mask in tally.by_segment(requests).items():

@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from models.arrays import Numbers
+from models.schema import Span
 from models.tally import Segment
-from stream.quality.odds import Numbers
 
 LEAST_LABELS = 20  # With fewer, a figure is not given.
 LEAST_MENTIONS = 10  # The same for one intent or slot: the times that it was predicted or expected.
 _Z = 1.96
 
-Span = tuple[str, int, int]
 Stratum = tuple[str, Segment, str]  # A design, a segment and a predicted intent.
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.quality.odds import Numbers
+from models.arrays import Numbers
 
 # A log likelihood ratio. To it is added the log of the number of traits, or sets of them, that were tried.
 _EVIDENCE = 9.0

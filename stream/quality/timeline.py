@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from models.arrays import Numbers
 from models.tally import Counted, Segment, Tally
-from stream.quality.odds import Numbers
+from stream.core.durations import HOUR, MINUTE
 
-MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 _MOST_STEPS = 1440
 _MOST_TRAITS = 2000  # Of one feature. A model with more labels has the rest left out.
 

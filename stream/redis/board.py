@@ -6,7 +6,7 @@ Format 1, under the deployment's namespace:
                       cluster's `shards`; and JSON for each partition: `mark:<n>` of the screens,
                       `prompt-mark:<n>` of the prompts, and `demand:<n>` and `turns:<n>` of the utterances
 {join.v1}:changes     a list of JSON arrays of the histories last written, newest last: a device's id for
-                      its screens, and otherwise the key. After "" may come each one's time, as text
+                      its screens, and otherwise the key. After "" comes each one's time, as text
 
 The two keys share a cluster slot.
 """
@@ -15,7 +15,6 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -164,9 +163,9 @@ def _pack(news: Sequence[News]) -> bytes:
 def _unpack(change: bytes) -> Iterator[News]:
     """A device's id may look like a key, so a key may mean either."""
     texts = _texts.decode(change)
-    end = texts.index("") if "" in texts else len(texts)
-    for name, text in zip_longest(texts[:end], texts[end + 1 :]):
-        timestamp = int(text or FOREVER)
+    end = texts.index("")
+    for name, text in zip(texts[:end], texts[end + 1 :], strict=True):
+        timestamp = int(text)
         if ".v1:" in name:
             for kind, prefix in PREFIXES.items():
                 if name.startswith(prefix):

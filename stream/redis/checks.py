@@ -27,9 +27,13 @@ async def require_redis(settings: Settings) -> list[str]:
             await run_all(redis, [(*scripts[lua.REHEARSE], 1, settings.qualified("check.v1"))])
             await Shards(redis, settings, PROGRESS_TTL).fingerprint()
             servers = await info(redis)
+            is_sharded = address.kind != "cluster" and any(
+                server.get("cluster_enabled") for server in servers
+            )
+            is_sharded = is_sharded and len((await run_all(redis, [("CLUSTER", "SLOTS")]))[0]) > 1
     except (*FAILURES, TypeError) as error:
         raise UserError(f"cannot use Redis at {address}: {_remedy(error, address, settings)}") from None
-    if any(server.get("cluster_enabled") for server in servers) and address.kind != "cluster":
+    if is_sharded:
         raise UserError(f"Redis at {address} is a cluster: begin {PREFIX}_URL with redis+cluster")
     if not servers:
         return ["Redis does not let this user run INFO, so evictions go unnoticed: allow +info"]

@@ -24,6 +24,7 @@ async def responds(redis: Client) -> bool:
         if isinstance(redis, RedisCluster):  # Its nodes may have changed roles.
             await redis.initialize()
             await redis.nodes_manager.initialize()
+            await redis.script_load("return 1")  # This asks every primary.
         return bool(await run_all(redis, [("EVAL", "return 1", 0)]))
     except FAILURES:
         return False

@@ -33,7 +33,9 @@ def connect(settings: Settings) -> Client:
     }
     options["ssl"] = address.has_tls
     if address.kind == "cluster":
-        return RedisCluster(startup_nodes=[ClusterNode(*server) for server in address.servers], **options)
+        nodes = [ClusterNode(*server) for server in address.servers]
+        # The names that were given are kept: every node may come back at a new address.
+        return RedisCluster(startup_nodes=nodes, dynamic_startup_nodes=False, **options)
     own = {"username": settings.redis_sentinel_username, "password": settings.redis_sentinel_password}
     for_sentinels = {**options, "db": 0, **{name: each or None for name, each in own.items()}}
     primary: Redis = Sentinel(address.servers, sentinel_kwargs=for_sentinels, **options).master_for(
@@ -47,7 +49,7 @@ def _options(settings: Settings, address: RedisAddress) -> dict[str, Any]:
         options: dict[str, Any] = dict(parse_url(address.url))
     except ValueError:
         raise UserError(f"{PREFIX}_URL has an option or a password that cannot be read") from None
-    if options.keys() & {"ssl_cert_reqs", "ssl_check_hostname"}:
+    if options.get("ssl_cert_reqs", "required") != "required" or not options.get("ssl_check_hostname", True):
         raise UserError(
             f"certificates are always verified: drop that from {PREFIX}_URL and set {PREFIX}_CA_FILE"
         )

@@ -15,6 +15,7 @@ _LASTS = 10  # Seconds. By then a silent worker has also lost its partitions.
 # ARGV: a worker, or '' only to read; and its report, or '' as it leaves. Gives the reports that are fresh.
 _EXCHANGE = f"""
 local key, now, fresh = KEYS[1], tonumber(redis.call('TIME')[1]), {{}}
+redis.call('HDEL', key, ARGV[1])  -- First, since a full server lets a script that has begun to write go on.
 if ARGV[2] ~= '' then
     redis.call('HSET', key, ARGV[1], now .. ' ' .. ARGV[2])
     redis.call('EXPIRE', key, {_LASTS})
@@ -22,7 +23,7 @@ end
 local all = redis.call('HGETALL', key)
 for i = 1, #all, 2 do
     local time, report = string.match(all[i + 1], '(%d+) (.*)')
-    if now - tonumber(time) > {_LASTS} or (all[i] == ARGV[1] and ARGV[2] == '') then
+    if now - tonumber(time) > {_LASTS} then
         redis.call('HDEL', key, all[i])
     elseif ARGV[1] == '' then
         table.insert(fresh, report)
@@ -37,6 +38,7 @@ class Report(Struct, frozen=True):
     serving: str
     trial: str | None  # Its role and its model's name.
     failure: str | None  # Why it does not follow the plan.
+    is_loading: bool
     plan_offset: int  # Of the last that it has tried to follow.
     forgotten_offset: int  # It stores nothing more of the devices up to this one.
 

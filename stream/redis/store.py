@@ -14,7 +14,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from models.schema import TURNS
+from stream.core.durations import DAY
 from stream.core.events import LONGEST_SPEECH_MS, Utterance
+from stream.core.forgetting import Forgotten
 from stream.core.history import TRIMMED, History, Kind, bound_after, entry_time
 from stream.core.progress import LONG_BACKLOG, MARGIN_MS, Part
 from stream.core.turns import Stored
@@ -37,12 +39,13 @@ class DeviceWrite(NamedTuple):
 
 
 class HistoryStore:
-    def __init__(self, redis: Client, settings: Settings) -> None:
+    def __init__(self, redis: Client, settings: Settings, forgotten: Forgotten) -> None:
+        self._forgotten = forgotten
         self._prefixes = {kind: settings.qualified(prefix) for kind, prefix in PREFIXES.items()}
         # Progress expires well before any entry that it vouches for and that is not yet stale.
         self._ttl = 2 * PROGRESS_TTL + max(settings.screen_max_age_s, settings.dialogue_silence_s)
         self._redis, self.board = redis, Board(redis, settings, self._ttl)
-        self._retention_ms = max(1000 * self._ttl, round(settings.retention_days * 86_400_000))
+        self._retention_ms = max(1000 * self._ttl, round(settings.retention_days * DAY))
         self._scripts: dict[str, Command] = {}
 
     async def responds(self) -> bool:
@@ -129,9 +132,13 @@ class HistoryStore:
             (*read, 1, prefix + device, bound_after(since), bound_after(until), reach)
             for device, (since, until) in spans.items()
         ]
-        return {
+        histories = {
             device: History.around(entries, *span, reach)
             for (device, span), entries in zip(
                 spans.items(), await self.board.vouch_for(calls, now), strict=True
             )
         }
+        if self._forgotten:  # A failover or a snapshot can bring back what was erased.
+            for device, history in histories.items():
+                history.forget_until(self._forgotten.until(device))
+        return histories

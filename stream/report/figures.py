@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from models.drift_reference import Reference
 from stream.archive import Archive
+from stream.core.durations import DAY
 from stream.quality.books import ALL, Books, ByModel
 from stream.quality.drift import Detector, Drift, Scope
 from stream.quality.records import Label, Sample, Tallied
 from stream.quality.scores import Estimate
-from stream.quality.timeline import DAY
 
 _PERIODS = 24
 

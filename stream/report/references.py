@@ -6,8 +6,8 @@ from models import tally
 from models.drift_reference import HOURS, Reference
 from models.tally import Segment, Tally
 from stream.archive import Archive
+from stream.core.durations import HOUR
 from stream.quality.records import Raw, Tallied
-from stream.quality.timeline import HOUR
 
 
 def of_traffic(archive: Archive, model: str, since: int, until: int) -> Reference:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from models.tables import aligned, printable
+from models.tables import aligned, percent, printable
 from stream.quality.books import ALL, SCOPES
 from stream.report import words
 from stream.report.figures import Report
-from stream.report.words import bounded, percent
+from stream.report.words import bounded
 
 _BRIEF_ROWS = ("answers", "labelled", "estimated accuracy (no labels)", "intent F1, micro", "slot F1, micro")
 

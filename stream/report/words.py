@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from models.tables import percent
 from stream.quality.books import ALL, SCOPES, Figures
 from stream.quality.drift import Drift, Moved, Scope
 from stream.quality.scores import Estimate, LabelScores
@@ -36,10 +37,6 @@ ROWS = (
     "context changed the answer",
 )
 WORST, STRONGEST = 8, 12  # Labels and movements that are listed at first sight.
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f}"
 
 
 def bounded(estimate: Estimate | None) -> str:

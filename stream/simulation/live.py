@@ -13,8 +13,8 @@ from models.starter.traffic import Mishap
 from stream.clock import now_ms
 from stream.core.events import BadRecord
 from stream.kafka.admin import partitions_of
-from stream.kafka.commands import Sender
 from stream.kafka.follower import Follower
+from stream.kafka.sender import Sender
 from stream.kafka.topics import Topics
 from stream.quality import records
 from stream.quality.records import Label, Sample
@@ -58,7 +58,7 @@ class Simulation:
             while await self._label():  # noqa: ASYNC110 - Until the workers have caught up.
                 await asyncio.sleep(_LAST_SAMPLES_WITHIN)
         finally:
-            await asyncio.gather(self._sender.stop(), self._samples.stop())
+            await asyncio.gather(self._sender.aclose(), self._samples.aclose())
 
     async def _label(self) -> int:
         """Gives how many samples of this run were new."""

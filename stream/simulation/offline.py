@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
 from models.model import Model
+from stream.core.durations import DAY, MINUTE
 from stream.core.events import Change, Feed, decode_change, decode_utterance
 from stream.offline import replay
 from stream.quality.records import Label, Sample, Tallied
 from stream.quality.sampling import Sampler
-from stream.quality.timeline import DAY, MINUTE
 from stream.settings import Settings
 from stream.simulation.devices import LABELLED, Devices, mishaps_at
 

@@ -32,7 +32,7 @@ class Assignment:
         prober: Prober,
         reread: Callable[[Mapping[TopicPartition, range]], AsyncIterator[Chunk]],
         partitions: Iterable[TopicPartition],
-        settled: Callable[[], Awaitable[None]] | None = None,
+        settled: Callable[[], Awaitable[None]],
     ) -> None:
         """`settled` waits for what follows from the finished work: its samples."""
         self._settled = settled
@@ -78,20 +78,16 @@ class Assignment:
         self.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(_SEND_TIMEOUT), self.sending:
-                await self._settle()
+                await self._settled()
         await self._commit(self.finished)
 
     async def commit(self) -> None:
         finished = dict(self.finished)
         with suppress(TimeoutError):
             async with asyncio.timeout(_SETTLE_TIMEOUT):
-                await self._settle()
+                await self._settled()
         if not self.is_draining:  # Or the handover may have committed later ones.
             await self._commit(finished)
-
-    async def _settle(self) -> None:
-        if self._settled:
-            await self._settled()
 
     async def _commit(self, finished: Offsets) -> None:
         try:

@@ -12,7 +12,7 @@ from stream.core.isolation import predict_apart
 from stream.core.join import Joined
 from stream.core.routing import IntentEvent
 from stream.kafka.dead_letters import DeadLetter
-from stream.worker.joiner import Batch
+from stream.worker.join.joiner import Batch
 from stream.worker.lineup import Lineup, Served
 from stream.worker.log import describe_failure
 

@@ -6,13 +6,11 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
-from aiokafka.errors import KafkaError
 from prometheus_client import generate_latest
 
-from models.errors import UserError
 from stream.garbage import collect_seldom
 from stream.kafka.admin import partitions_of
-from stream.kafka.control import Orders
+from stream.kafka.orders import Orders
 from stream.kafka.topics import Topics
 from stream.redis.checks import require_redis
 from stream.redis.connection import connect
@@ -23,14 +21,14 @@ from stream.settings import Settings
 from stream.worker.assignment import Fetch
 from stream.worker.control import Control
 from stream.worker.inference import Answered, Work, answer
-from stream.worker.joiner import IDLE_PATIENCE, Joiner
+from stream.worker.join.joiner import IDLE_PATIENCE, Joiner
 from stream.worker.lineup import Models
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
-from stream.worker.monitor import Monitor
-from stream.worker.post import Post
-from stream.worker.sampling import Sampling
-from stream.worker.shadow import Shadow
+from stream.worker.monitoring.monitor import Monitor
+from stream.worker.monitoring.post import Post
+from stream.worker.monitoring.sampling import Sampling
+from stream.worker.monitoring.shadow import Shadow
 from stream.worker.sink import Sink
 from stream.worker.source import Source
 from stream.worker.vitals import Vitals
@@ -62,17 +60,11 @@ class Pipeline:
         for advice in await require_redis(settings):
             log.warning(advice)
         self._redis, self._orders = connect(settings), Orders(settings)
-        try:
-            await self._orders.catch_up()
-            await self._models.open(self._orders.plan)
-        except (KafkaError, UserError) as error:
-            await self._orders.stop()
-            why = f"cannot read {topics.rollouts} and {topics.forgotten} ({type(error).__name__})"
-            raise error if isinstance(error, UserError) else UserError(why) from None
+        roster = Roster(self._redis, settings)
+        self.control = Control(self._orders, self._models, roster, self._joined.wait)
+        await self.control.start()
         if lacking := self._orders.missing:
             log.error("rollouts and forgetting lack %s: run `deixis topics create`", ", ".join(lacking))
-        self.control = Control(self._orders, self._models, Roster(self._redis, settings), self._joined.wait)
-        await self.control.report()
         self._open_monitoring([topic for topic in topics.monitoring if topic not in found])
         self._source = Source(settings, topics, metrics, self.sampling.settled)
         self._sink = Sink(settings, topics)
@@ -132,7 +124,8 @@ class Pipeline:
     async def join(self, fetch: Fetch) -> AsyncIterator[Work]:
         assignment, lineup = fetch.assignment, self._models.lineup
         if not self._joiner or self._joiner.assignment is not assignment:
-            store, forgotten = HistoryStore(self._redis, self._settings), self._orders.forgotten
+            forgotten = self._orders.forgotten
+            store = HistoryStore(self._redis, self._settings, forgotten)
             self._joiner = Joiner(assignment, self._settings, self._topics, store, lineup.turns, forgotten)
         self._joiner.finder.read_turns(lineup.turns)
         async for batch in self._joiner.step(fetch):

@@ -70,7 +70,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.subscribe(self._inputs, listener=self)
 
     async def stop(self) -> None:
-        await asyncio.gather(stop_consumer(self._consumer), self._prober.stop(), self._lag_prober.stop())
+        await asyncio.gather(stop_consumer(self._consumer), self._prober.aclose(), self._lag_prober.aclose())
 
     async def ends(self, partitions: Collection[TopicPartition]) -> Offsets | None:
         """How far they can be read now, even if they are paused."""

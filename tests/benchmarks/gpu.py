@@ -18,9 +18,9 @@ from models.backends.cuda import CudaBackend
 from models.backends.kernels import fuse
 from models.bundle import STARTER, Bundle
 from models.examples import Query
-from models.features import Batch
+from models.features.featurizer import Batch
 from models.model import Model
-from models.network import Network, WordTable
+from models.network.whole import Network, WordTable
 from models.readers import read_examples
 from models.starter.generator import Generator
 from tests.support.batches import batch_of

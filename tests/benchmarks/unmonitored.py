@@ -2,7 +2,7 @@
 
 from stream.app import app
 from stream.redis.lease import Lease
-from stream.worker.sampling import Sampling
+from stream.worker.monitoring.sampling import Sampling
 
 __all__ = ["app"]
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from models import variants
 from models.backends.cpu import CpuBackend
 from models.backends.cuda import load_network
-from models.dialogue import encodings
 from models.errors import UserError
 from models.evaluation import evaluate
 from models.examples import Example, LabelledSpan, Query, in_dialogues
+from models.features import encodings
 from models.model import Model
 from models.schema import TURNS, Act, Prompt, Turn
 from models.training.recipe import Recipe

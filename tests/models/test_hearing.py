@@ -4,8 +4,8 @@ from statistics import fmean
 import pytest
 from msgspec.structs import replace
 
-from models import hearing
 from models.examples import Example, LabelledSpan, Query
+from models.features import hearing
 from models.model import Model
 from models.schema import Alternative, Prediction, Prompt, Slot
 from models.training.recipe import Recipe

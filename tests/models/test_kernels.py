@@ -10,8 +10,8 @@ from models import tagging
 from models.backends.cuda import load_network
 from models.bundle import Bundle, Spec, Widths
 from models.examples import Query
-from models.features import smallest_batch
-from models.network import Network, WordTable
+from models.features.featurizer import smallest_batch
+from models.network.whole import Network, WordTable
 from models.references import marks
 from tests.models.test_bundle import FORMAT_2
 from tests.support.batches import batch_of, tensors

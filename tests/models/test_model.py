@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from models.backends.batching import Batching, alike
 from models.backends.cuda import load_network
-from models.batching import Batching, alike
 from models.bundle import STARTER, Bundle
 from models.errors import UserError
 from models.examples import Query
-from models.features import Featurizer
-from models.lexicon import RESERVED_WORDS
+from models.features.featurizer import Featurizer
+from models.features.lexicon import RESERVED_WORDS
 from models.model import Model
 from models.schema import Item, Prompt
 from tests.support.batches import batch_of, tensors

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from models import tokenizer
 from models.bundle import Spec, Targets, Widths
 from models.examples import Query
-from models.features import Featurizer
-from models.lexicon import RESERVED_WORDS
+from models.features.featurizer import Featurizer
+from models.features.lexicon import RESERVED_WORDS
 from models.references import choice, names, numbers, spelling
 from models.references.mentions import Kind
 from models.schema import Item, Slot

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models import pieces, tokenizer
+from models import tokenizer
 from models.bundle import Spec, Widths
-from models.lexicon import RESERVED_WORDS, Lexicon
+from models.features import pieces
+from models.features.lexicon import RESERVED_WORDS, Lexicon
 
 AWKWARD = "aZß İ'’s1.\u0301\u200d\u00a0\u00ad\u001c\u200b\u3000\t🎬👩🏽🇫🇷東कि"
 texts = st.text(AWKWARD) | st.text()

@@ -11,11 +11,11 @@ from models.backends.cuda import load_network
 from models.bundle import Spec, Widths
 from models.evaluation import evaluate
 from models.examples import Example, LabelledSpan
-from models.lexicon import RESERVED_WORDS
+from models.features.lexicon import RESERVED_WORDS
 from models.model import Model
+from models.network.screen_encoders import KeysAndValues
 from models.references.finder import Finder
 from models.schema import Item, Prediction
-from models.screen_encoders import KeysAndValues
 from models.training import targets
 from models.training.calibration import choose_threshold
 from models.training.dataset import set_aside_dev

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
+from stream.core.durations import DAY
 from stream.quality.books import Books
-from stream.quality.timeline import DAY
 from stream.settings import Settings
 from tests.support.monitoring import joined_traffic
 

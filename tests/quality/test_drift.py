@@ -3,8 +3,9 @@ import pytest
 
 from models.drift_reference import Reference
 from models.tally import Counted
+from stream.core.durations import DAY, HOUR, MINUTE
 from stream.quality.drift import Detector
-from stream.quality.timeline import DAY, HOUR, MINUTE, Timeline
+from stream.quality.timeline import Timeline
 from tests.support.events import T0
 
 NAMES = [f"intent {n}" for n in range(1, 109)]

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from models.evaluation import evaluate
 from models.examples import Example, LabelledSpan
 from models.tally import SEGMENTS
+from stream.core.durations import DAY, HOUR
 from stream.quality.books import ALL
 from stream.quality.records import Label, Raw
 from stream.quality.sampling import Sampler
-from stream.quality.timeline import DAY, HOUR
 from tests.support.events import T0
 from tests.support.monitoring import add, label, sample
 from tests.support.surveys import generated_answers, survey

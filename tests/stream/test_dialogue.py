@@ -10,7 +10,7 @@ import pytest
 from models.schema import TURNS
 from stream.core import history, progress
 from stream.redis import store
-from stream.worker import finder, local
+from stream.worker.join import finder, local
 from tests.stream.test_join import DAY, MINUTE, by_topic, pass_time
 from tests.support.events import T0, prompt, screen, topic_of, utterance
 from tests.support.simulation import World

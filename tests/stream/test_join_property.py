@@ -8,7 +8,7 @@ import pytest
 
 from stream.core import history
 from stream.redis import store
-from stream.worker import joiner, local
+from stream.worker.join import finder, joiner, local
 from tests.support.events import FILMS, screen, utterance
 from tests.support.simulation import World
 
@@ -73,7 +73,8 @@ def test_with_hardly_any_memory_it_is_right_or_degraded_and_never_wrong(redis_ur
     monkeypatch.setattr(store, "KEPT_ENTRIES", 3)
     monkeypatch.setattr(store, "MOST_ENTRIES", 12)
     monkeypatch.setattr(history, "_SLACK", 2)
-    monkeypatch.setattr(local, "USUAL_REACH", 2)
+    for module in (local, finder):
+        monkeypatch.setattr(module, "USUAL_REACH", 2)
     monkeypatch.setattr(local, "FEED_BYTES", 6000)
     outcomes = Counter()
     for seed in range(100, 160):

@@ -11,6 +11,7 @@ from redis import Redis
 
 from models.tally import SEGMENTS
 from stream.clock import now_ms
+from stream.core.dialogue import within_turns
 from stream.core.forgetting import Forgetting, hashed
 from stream.quality.sampling import Sampler
 from stream.worker import log
@@ -41,6 +42,7 @@ def test_an_utterance_that_opts_out_is_in_no_sample_and_no_tally(redis_url, star
     samples = [sample for _, sample in sampler.sample(requests, starter.predict(requests), T0)]
     assert [sample.utterance_id for sample in samples] == ["u0", "u4"]  # It is an earlier turn of two more.
     assert "words 1" not in repr(samples)
+    assert [within_turns(request, 1).is_private for request in requests] == [False, True, False, False, False]
     assert sum(each["intent"].of for each in sampler.take_tally(T0).segments.values()) == 2
 
 
@@ -62,9 +64,9 @@ def test_nothing_of_a_forgotten_device_comes_back_when_all_is_read_again(redis_u
             world.send(utterance(device, 2, f"said {device}", device))
         world.send_raw(world.topics.utterances, "gone", b"{said gone", T0)
         world.settle()
-        world.forgotten.add(Forgetting(device_hash=hashed("gone"), until=T0 + 5))
+        world.forgotten.add(Forgetting(device_hash=hashed("gone"), until=T0 + 5, ends=(3,)))
         late = utterance("late", 3, "said gone", "gone")
-        world.send_raw(world.topics.utterances, "gone", json.dumps(late).encode(), T0 + 6)
+        world.send_raw(world.topics.utterances, "gone", json.dumps(late).encode(), T0 + 3)  # A slow clock.
 
         world.flush_redis()  # Turns and screens are then read again, though they were committed.
         world.assign(lambda partition: 0)
@@ -83,6 +85,31 @@ def test_nothing_of_a_forgotten_device_comes_back_when_all_is_read_again(redis_u
 
         world.send(screen("new", 10, device="gone"), utterance("new", 11, device="gone"))
         assert world.settle()["new"] == ("joined", "new")
+
+
+def test_what_redis_or_a_worker_still_has_of_a_forgotten_device_is_not_used(redis_url):
+    """As before the command has erased it, or after a failover to a replica that missed that."""
+    with closing(World(redis_url, model_turns=3)) as world:
+        world.send(screen("s", 0), prompt(1), utterance("before", 2), prompt(3))
+        world.settle()
+        world.forgotten.add(Forgetting(device_hash=hashed("d1"), until=T0 + 5))
+        world.send(utterance("after", 6))
+        assert world.settle()["after"] == ("none", None)
+        request = world.answers[-1][0]
+    assert (request.prompt, request.earlier, request.context.dialogue) == (None, [], None)
+
+
+def test_a_worker_that_is_starting_does_not_miss_an_order(real_kafka, deployment, tmp_path):
+    deployment.create_topics()
+    deployment.send([screen("s", 0, device="gone"), utterance("u", 1, device="gone")])
+    deployment.environment["SABOTAGE"] = "slow loading"
+    worker = deployment.launch(app="tests.faults.sabotaged")
+    eventually((tmp_path / "loading").exists)
+    assert "0 running workers" in deployment.run("forget", "gone")
+    (tmp_path / "loading").unlink()
+    (letter,) = deployment.dead_letters(1)
+    assert (letter.key(), letter.value(), metric(worker, "deixis_utterances_total")) == (None, b"", 0)
+    assert "gone" not in stored(deployment.settings.redis_url, deployment.settings.namespace)[1]
 
 
 def test_forget(real_kafka, deployment, tmp_path):

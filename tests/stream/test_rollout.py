@@ -1,24 +1,28 @@
 """Plans, and who answers under them. test_rollout_live has the commands and running workers."""
 
+import gc
 import json
 from contextlib import closing
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
+from models.bundle import STARTER
 from models.errors import UserError
 from models.verification import load_verified
 from stream.core.dialogue import within_turns
 from stream.core.events import decode_utterance
-from stream.core.forgetting import hashed
+from stream.core.forgetting import Forgetting, Forgotten, hashed
 from stream.core.join import unjoined
 from stream.core.rollout import MOST_EARLIER, Plan, Release, Trial
 from stream.core.routing import Router
 from stream.settings import Settings
 from stream.worker.inference import answer
-from stream.worker.joiner import Batch
-from stream.worker.lineup import Lineup, Served
+from stream.worker.join.joiner import Batch
+from stream.worker.lineup import Lineup, Served, load
+from tests.models.test_bundle import FORMAT_3
 from tests.support import bundles
 from tests.support.deployment import deixis, write_lines
 from tests.support.events import FILMS, T0, as_items, prompt, utterance
@@ -26,6 +30,7 @@ from tests.support.monitoring import label, sample, write_records
 from tests.support.simulation import World
 
 A, B, C = (Release(name, f"/models/{name}") for name in "abc")
+D1_HASH = b"70216ddf1d2e2c57a587dfaad501dc76"
 DEVICES = [f"d{number}" for number in range(4000)]
 
 
@@ -126,6 +131,41 @@ def test_a_swap_does_not_wait_for_turns_that_were_never_stored_and_says_so(redis
 def test_a_bundle_that_passes_its_checksums_can_still_be_refused(tmp_path, how, cause):
     with pytest.raises(UserError, match=cause):
         load_verified(bundles.broken(tmp_path, how), "cpu")
+
+
+@pytest.mark.parametrize("folder", [STARTER, FORMAT_3])
+def test_a_model_that_is_replaced_is_freed_with_no_collection(folder):
+    """A worker's collector hardly ever runs."""
+    load_verified(folder, "cpu")
+    gc.collect()
+    gc.disable()
+    try:
+        before = {id(each) for each in gc.get_objects()}
+        load(Settings(model=str(folder), device="cpu"), {}, None)
+        left = {type(each).__name__ for each in gc.get_objects() if id(each) not in before}
+    finally:
+        gc.enable()
+    assert not left & {"Model", "Finder", "Lexicon", "Pieces", "Memo", "SentenceReader", "InferenceSession"}
+
+
+def test_orders_of_format_1_still_open():
+    plan = (
+        b"""{"format": 1, "serving": {"name": "b", "folder": "/models/b"}, "earlier": [null], "trial":
+        {"release": {"name": "c", "folder": "/models/c"}, "role": "canary", "percent": 25.0,
+         "device_hashes": ["%b"]}}"""
+        % D1_HASH
+    )
+    trial = msgspec.json.decode(plan, type=Plan).trial
+    assert msgspec.json.decode(plan, type=Plan) == Plan().deployed(B).tried(trial)
+    assert [
+        device for device, is_taken in zip(DEVICES, trial.takes(DEVICES[:12]), strict=False) if is_taken
+    ] == ["d1", "d4", "d6", "d8", "d9"]
+    forgotten, order = (
+        Forgotten(),
+        b'{"format": 1, "device_hash": "%b", "until": 7, "ends": [3, 0]}' % D1_HASH,
+    )
+    forgotten.add(msgspec.json.decode(order, type=Forgetting))
+    assert (forgotten.until("d1"), forgotten.until("d2")) == (7, -1)
 
 
 def test_compare_fails_when_one_segment_is_worse_though_the_whole_is_better(tmp_path):

@@ -6,13 +6,15 @@ import shutil
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import msgspec
+from redis import Redis
 
 from stream.core.rollout import Plan, Release, Trial
 from tests.models.test_bundle import FORMAT_3
 from tests.support import bundles
-from tests.support.deployment import metric
+from tests.support.deployment import Deployment, metric
 from tests.support.events import screen, utterance
 from tests.support.servers import eventually
 
@@ -85,6 +87,17 @@ def test_a_bad_bundle_leaves_the_old_one_serving(deployment, starter, tmp_path):
     shutil.rmtree(tmp_path / "good")
     assert deployment.run("rollout", "rollback").count(f"serves {good}\n") == 2
     assert metric(worker, "deixis_rollout_failing") == 0
+
+
+def test_a_bundle_that_kills_workers_is_undone_even_when_redis_is_full(kafka, own_redis, tmp_path):
+    with closing(Deployment(kafka, own_redis.url, tmp_path)) as deployment:
+        deployment.environment["SABOTAGE"] = "killed by a rollout"
+        deployment.create_topics()
+        deployment.start(app="tests.faults.sabotaged")
+        with Redis.from_url(own_redis.url) as redis:
+            redis.config_set("maxmemory", 1)
+        assert "stopped while loading" in deployment.run("rollout", "deploy", FORMAT_3, status=1)
+        assert json.loads(deployment.run("rollout", "status", "--json"))["plan"]["serving"] is None
 
 
 def test_swaps_under_load_lose_repeat_and_degrade_nothing(deployment):

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from models.features import Featurizer
+from models.features.featurizer import Featurizer
 
 
 def batch_of(spec, requests):

@@ -16,7 +16,7 @@ from stream.redis.connection import connect
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.joiner import Joiner
+from stream.worker.join.joiner import Joiner
 from tests.support.events import T0, topic_of
 
 
@@ -69,9 +69,11 @@ class _Kafka:
 class SimulatedWorker:
     def __init__(self, world, partitions):
         self._world, self._kafka = world, _Kafka(world, partitions)
-        self.assignment = Assignment(self._kafka, self._kafka, self._kafka.reread, partitions)
+        self.assignment = Assignment(
+            self._kafka, self._kafka, self._kafka.reread, partitions, lambda: asyncio.sleep(0)
+        )
         self.assignment.committed.update(self._kafka.positions)
-        self.store = HistoryStore(world.redis, world.settings)
+        self.store = HistoryStore(world.redis, world.settings, world.forgotten)
         self.joiner = Joiner(
             self.assignment,
             world.settings,

@@ -13,8 +13,8 @@ from models.backends.kernels.lstm import FusedBiLSTM
 from models.backends.kernels.screen import FusedScreen
 from models.backends.kernels.tagger import FusedTagger
 from models.backends.kernels.tiles import padded, tile
-from models.network import Network
-from models.screen_encoders import ScreenCNN
+from models.network.screen_encoders import ScreenCNN
+from models.network.whole import Network
 
 
 def fuse(network: Network) -> Network:

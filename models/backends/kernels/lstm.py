@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor, nn
 
 from models.backends.kernels.tiles import ROW_TILE, padded, tile, tiled, times
-from models.lstm import PeepholeBiLSTM
+from models.network.lstm import PeepholeBiLSTM
 
 
 @triton.jit

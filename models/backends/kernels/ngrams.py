@@ -7,7 +7,7 @@ from torch import Tensor
 
 from models.arrays import PAIR_HASH
 from models.backends.kernels.tiles import ROW_TILE
-from models.ngrams import NGrams
+from models.network.ngrams import NGrams
 
 _CLASS_TILE = 128
 _PAIR_HASH = tl.constexpr(PAIR_HASH)

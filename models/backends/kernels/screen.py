@@ -7,7 +7,7 @@ import triton.language as tl
 from torch import Tensor, nn
 
 from models.backends.kernels.tiles import ROW_TILE, padded, tiled, times
-from models.screen_encoders import ScreenCNN
+from models.network.screen_encoders import ScreenCNN
 
 
 @triton.jit(do_not_specialize=["row_count", "item_count"])

@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor, nn
 
 from models.backends.kernels.tiles import padded, tile, tiled, times
-from models.network import Tagger
+from models.network.whole import Tagger
 
 _TOKEN_TILE, _SCORE_TILE = 32, 64
 

@@ -20,9 +20,9 @@ def times(
     return tl.dot(x, tl.load(weights + (gate * K + tl.arange(0, K)[:, None]) * H + tl.arange(0, H)[None, :]))
 
 
-def padded(values: Tensor, *last_sizes: int, fill: float = 0.0) -> Tensor:
+def padded(values: Tensor, *last_sizes: int) -> Tensor:
     """`values` with its last dimensions grown to these sizes."""
-    padded = values.new_full((*values.shape[: -len(last_sizes)], *last_sizes), fill)
+    padded = values.new_zeros((*values.shape[: -len(last_sizes)], *last_sizes))
     padded[tuple(map(slice, values.shape))] = values.detach()
     return padded
 

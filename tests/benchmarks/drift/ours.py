@@ -6,9 +6,10 @@ from itertools import compress
 
 from models import tally
 from models.drift_reference import HOURS, Reference
+from stream.core.durations import DAY, MINUTE
 from stream.quality.drift import Detector
 from stream.quality.sampling import MOST_RERUNS
-from stream.quality.timeline import DAY, MINUTE, Timeline
+from stream.quality.timeline import Timeline
 
 _WAIT, _KEEP_FIRING = 2, 15  # Minutes: `for` and `keep_firing_for`.
 

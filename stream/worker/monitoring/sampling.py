@@ -17,12 +17,12 @@ from stream.clock import now_ms
 from stream.kafka.records import Keyed
 from stream.quality.records import Tallied
 from stream.worker.inference import Answered, Share
-from stream.worker.joiner import BATCH
+from stream.worker.join.joiner import BATCH
 from stream.worker.lineup import Served
 from stream.worker.log import describe_failure
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread
-from stream.worker.post import Post
+from stream.worker.monitoring.post import Post
 
 log = logging.getLogger("deixis.monitoring")
 

@@ -16,7 +16,7 @@ from stream.core.history import FOREVER
 from stream.core.join import NAMED_REACH, Asked, Joined
 from stream.core.turns import Stored, Turns
 from stream.redis.store import HistoryStore
-from stream.worker.local import LocalCopies
+from stream.worker.join.local import LocalCopies
 
 
 class TurnLog:

@@ -10,13 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from models import hearing, tokenizer
+from models import tokenizer
 from models.arrays import PAD, Floats, Halves, Ints, Ragged, Rows
 from models.bundle import Spec
-from models.dialogue.encodings import Sentence
-from models.dialogue.sentences import SentenceReader
 from models.examples import Query
-from models.lexicon import RESERVED_WORDS, UNKNOWN_SYMBOL, Lexicon, is_unknown_word
+from models.features import hearing
+from models.features.encodings import Sentence
+from models.features.lexicon import RESERVED_WORDS, UNKNOWN_SYMBOL, Lexicon, is_unknown_word
+from models.features.sentences import SentenceReader
 from models.references import marks, triage
 from models.references.finder import Finder
 from models.references.mentions import Mention

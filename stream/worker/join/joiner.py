@@ -24,9 +24,9 @@ from stream.redis.client import FAILURES
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.feed import ContextFeed
-from stream.worker.finder import Finder
-from stream.worker.link import RedisLink
+from stream.worker.join.feed import ContextFeed
+from stream.worker.join.finder import ContextFinder
+from stream.worker.join.link import RedisLink
 
 log = logging.getLogger("deixis.redis")
 
@@ -64,14 +64,16 @@ class Joiner:
     ) -> None:
         """`model_turns` is how many the model reads."""
         self.assignment, self._store, self._clock = assignment, store, clock
-        self._forgotten = forgotten
+        self._forgotten, self._forgotten_changes = forgotten, forgotten.changes
         self._partitions = {p.partition: p for p in assignment.partitions if p.topic == topics.utterances}
         self._positions = dict(assignment.committed)
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
         self._most_held = min(_MOST_HELD, _LEAST_HELD + _HELD_A_SECOND * settings.join_wait_ms / 1000)
         # Dead letters go with their slices, so that a handover repeats none.
         self._refused = {number: deque[DeadLetter]() for number in self._partitions}
-        self.finder = finder = Finder(assignment, self._partitions, settings, store, model_turns, forgotten)
+        self.finder = finder = ContextFinder(
+            assignment, self._partitions, settings, store, model_turns, forgotten
+        )
         self._feed = ContextFeed(
             assignment, topics, store, finder.local, finder.lifetime_ms, forgotten, self._count_late
         )
@@ -137,8 +139,11 @@ class Joiner:
 
     def _refuse_the_forgotten(self, passed: Sequence[Passed]) -> None:
         """As late as can be, since a device may be forgotten while its utterances wait."""
+        if self._forgotten_changes != self._forgotten.changes:
+            self._forgotten_changes = self._forgotten.changes
+            self.finder.local.clear()
         for held, _ in passed:
-            held.utterances, refused = self._forgotten.sift(held.utterances)
+            held.utterances, refused = self._forgotten.sift(held.partition, held.utterances)
             if refused:
                 letters = [
                     *self._refused[held.partition],

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from redis.exceptions import RedisError
 
 from stream.redis.store import HistoryStore
-from stream.worker.feed import ContextFeed
+from stream.worker.join.feed import ContextFeed
 
 log = logging.getLogger("deixis.redis")
 

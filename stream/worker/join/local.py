@@ -14,7 +14,6 @@ SPARE_TURNS = 2  # Beyond those that an utterance needs, for a repeat or a late 
 class LocalCopies:
     def __init__(self) -> None:
         self.feeds = {feed: Copies[History](FEED_BYTES, USUAL_REACH) for feed in FEEDS}
-        self.feed_reach = USUAL_REACH
         self.want_turns(0)
 
     def want_turns(self, count: int) -> None:

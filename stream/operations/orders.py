@@ -5,37 +5,44 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
+from msgspec.structs import replace
+
 from models.errors import UserError
 from stream.kafka.admin import partitions_of
-from stream.kafka.commands import Sender
-from stream.kafka.control import Orders, read_orders
+from stream.kafka.orders import Orders, read_orders
 from stream.kafka.records import Keyed
+from stream.kafka.sender import Sender
 from stream.redis.client import FAILURES
 from stream.redis.connection import connect
 from stream.redis.roster import Report, Roster
 from stream.settings import Settings
 
 _ALL_HAVE_SIGNED_IN = 1.2  # Seconds. Redis may just have lost the roster.
+_DIED = "it stopped while loading the model, perhaps for lack of memory"
 
 
 async def give(settings: Settings, topic: str, records: Sequence[Keyed]) -> Orders:
     """Gives the orders as they then stand."""
     await partitions_of(settings, topic)
-    sender = Sender(settings)
-    try:
+    async with aclosing(Sender(settings)) as sender:
         await sender.send_to({(topic, 0): list(records)})
-    finally:
-        await sender.stop()
     return await read_orders(settings)
 
 
 async def wait_for(settings: Settings, has_taken: Callable[[Report], bool], seconds: float) -> list[Report]:
-    """Every running worker's report, once all have taken it or the time is up."""
-    deadline = time.monotonic() + seconds
+    """Every worker's report, once all have taken it or the time is up.
+
+    One that fell silent while it was loading a model is given with that as its failure.
+    """
+    deadline, loading = time.monotonic() + seconds, dict[str, Report]()
     await asyncio.sleep(_ALL_HAVE_SIGNED_IN)
-    while not all(map(has_taken, reports := await workers(settings))) and time.monotonic() < deadline:  # noqa: ASYNC110
+    while True:
+        running = {report.worker: report for report in await workers(settings)}
+        loading = {name: report for name, report in (loading | running).items() if report.is_loading}
+        if all(map(has_taken, running.values())) or time.monotonic() > deadline:
+            died = [replace(r, failure=_DIED) for name, r in loading.items() if name not in running]
+            return [*running.values(), *died]
         await asyncio.sleep(0.2)
-    return reports
 
 
 async def workers(settings: Settings) -> list[Report]:

@@ -30,8 +30,8 @@ from stream.kafka.logs import Chunk
 from stream.redis.store import HistoryStore
 from stream.settings import Settings
 from stream.worker.assignment import Assignment
-from stream.worker.local import LocalCopies
-from stream.worker.turn_log import TurnLog
+from stream.worker.join.local import USUAL_REACH, LocalCopies
+from stream.worker.join.turn_log import TurnLog
 
 log = logging.getLogger("deixis.redis")
 
@@ -39,7 +39,7 @@ MOST_RECALLED = 20_000  # Turns, over all of a worker's partitions. Answers wait
 _WIDE_READS = 32  # At once. Each may bring hundreds of screens.
 
 
-class Finder:
+class ContextFinder:
     def __init__(
         self,
         assignment: Assignment,
@@ -135,7 +135,7 @@ class Finder:
         try:
             async for chunk in self._assignment.reread(spans):
                 held = _as_slice(chunk)
-                held.utterances, _ = self._forgotten.sift(held.utterances)
+                held.utterances, _ = self._forgotten.sift(held.partition, held.utterances)
                 recalled = [Passed(held, dict.fromkeys(FEEDS, FOREVER))]
                 await self._in_dialogues(recalled, self.in_doubt(recalled, has_prompts), has_prompts, now)
         except KafkaError:
@@ -166,7 +166,7 @@ class Finder:
                     if not (history and (found := lookup.find(utterance, history, widest=False))):
                         unsettled[len(results)] = utterance
                 results.append(found or lookup.in_doubt(utterance))
-        for reach, together in ((self.local.feed_reach, len(results)), (NAMED_REACH, _WIDE_READS)):
+        for reach, together in ((USUAL_REACH, len(results)), (NAMED_REACH, _WIDE_READS)):
             waiting = iter(list(unsettled.items()))
             while some := dict(islice(waiting, together)):
                 histories = await self._store.read(feed, some.values(), reach, now)

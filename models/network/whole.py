@@ -12,13 +12,12 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from models import screen_encoders
 from models.bundle import Spec
-from models.dialogue import encoders
-from models.lstm import PeepholeBiLSTM
-from models.ngrams import NGrams, heard_terms
+from models.network import dialogue_encoders, screen_encoders
+from models.network.lstm import PeepholeBiLSTM
+from models.network.ngrams import NGrams, heard_terms
+from models.network.skipping import zeros_if_padding
 from models.references import marks as marking
-from models.skipping import zeros_if_padding
 
 _HEARD, _SPEECH = 64, 16  # Units.
 
@@ -82,14 +81,17 @@ class Network(nn.Module):
     def __init__(self, spec: Spec, embed: nn.Module) -> None:
         super().__init__()
         widths, (screen, dialogue) = spec.widths, spec.encoders
-        of_screen, of_dialogue = screen_encoders.BY_VARIANT.get(screen), encoders.BY_VARIANT.get(dialogue)
+        of_screen, of_dialogue = (
+            screen_encoders.BY_VARIANT.get(screen),
+            dialogue_encoders.BY_VARIANT.get(dialogue),
+        )
         cues = of_dialogue.vectors_given * widths.sentence if of_dialogue else 0
         cues += _HEARD * spec.alternatives + _SPEECH * bool(spec.speech)
         self.intents = len(spec.intents)
         self.embed = embed
         self.marks = MarkTable(spec) if spec.sees_mentions else None
         self.screen = of_screen(spec) if of_screen else None
-        self.concat = encoders.PromptConcat(spec) if dialogue == "prompt-concat" else None
+        self.concat = dialogue_encoders.PromptConcat(spec) if dialogue == "prompt-concat" else None
         self.dialogue = of_dialogue(spec) if of_dialogue else None
         self.heard = nn.Linear(widths.word, _HEARD, bias=False) if spec.alternatives else None
         self.speech = nn.Linear(2 * len(spec.speech), _SPEECH) if spec.speech else None

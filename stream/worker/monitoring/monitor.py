@@ -19,12 +19,12 @@ from aiokafka.errors import KafkaError
 
 from models.errors import UserError
 from stream.clock import now_ms
+from stream.core.durations import DAY, HOUR
 from stream.kafka.follower import Follower, Reading
 from stream.kafka.topics import Topics
 from stream.quality.books import Books
 from stream.quality.exposition import CLOCKS_APART, exposition
 from stream.quality.records import Kind, Label
-from stream.quality.timeline import DAY, HOUR
 from stream.redis.lease import Lease
 from stream.settings import Settings
 from stream.worker.lineup import Models
@@ -88,7 +88,7 @@ class Monitor:
                     await asyncio.sleep(min(_LOOK_EVERY, self._settings.tally_every_s))
             finally:
                 self._term = None
-                await follower.stop()
+                await follower.aclose()
             if term.has_failed:  # Another worker may do better.
                 await self.lease.stand_aside(_RETRY_AFTER)
 

@@ -12,6 +12,7 @@ from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from stream.core import events, history, progress
+from stream.core.durations import HOUR
 from stream.core.events import BadRecord, Change, Feed, Forget
 from stream.core.forgetting import Forgotten
 from stream.core.history import FOREVER
@@ -22,12 +23,12 @@ from stream.kafka.topics import Topics
 from stream.redis.board import News
 from stream.redis.store import DeviceWrite, HistoryStore, Name
 from stream.worker.assignment import Assignment, Fetch
-from stream.worker.local import LocalCopies
+from stream.worker.join.local import LocalCopies
 
 log = logging.getLogger("deixis.redis")
 
 _INSPECT_EVERY_MS = 1000
-_COPIES_LAST_MS = 6 * 3_600_000  # What is in memory expires too.
+_COPIES_LAST_MS = 6 * HOUR  # What is in memory expires too.
 _SIZE_MEMORY = 100  # How many records the usual size so far counts for.
 
 _Changes = list[tuple[Record, Change | Forget]]

@@ -15,7 +15,7 @@ from models.schema import Prediction
 from stream.core.join import Joined
 from stream.core.rollout import difference
 from stream.worker.inference import Answered, attempt
-from stream.worker.joiner import BATCH
+from stream.worker.join.joiner import BATCH
 from stream.worker.lineup import Lineup
 from stream.worker.metrics import Metrics
 from stream.worker.model_thread import ModelThread

@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 import msgspec
 
+from stream.core.events import UNREADABLE
 from stream.core.forgetting import Forgetting, Forgotten
 from stream.core.rollout import Plan
 from stream.kafka.follower import Follower
@@ -37,11 +38,11 @@ class Orders:
                 for value, _, offset in raws if number == 0 else ():
                     try:
                         self._take(topic, value or b"", offset)
-                    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                    except UNREADABLE:
                         log.error("%s offset %d is passed over: it is not of this release", topic, offset)
 
-    async def stop(self) -> None:
-        await self._follower.stop()
+    async def aclose(self) -> None:
+        await self._follower.aclose()
 
     def _take(self, topic: str, value: bytes, offset: int) -> None:
         if topic == self._topics.rollouts:
@@ -52,9 +53,6 @@ class Orders:
 
 
 async def read_orders(settings: Settings) -> Orders:
-    orders = Orders(settings)
-    try:
+    async with aclosing(Orders(settings)) as orders:
         await orders.catch_up()
-    finally:
-        await orders.stop()
     return orders

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Rows
-from models.features import Features
+from models.features.featurizer import Features
 
 _USUAL_WIDTH = 16  # Tokens or items in a row. A batch of wider rows has fewer of them.
 _USUAL_ITEMS = 8

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from models import screen_encoders
 from models.arrays import PAD, pair_bucket
 from models.bundle import Spec
-from models.dialogue import encoders
+from models.network import dialogue_encoders, screen_encoders
+from models.network.skipping import zeros_if_padding
 from models.references import marks as marking
-from models.skipping import zeros_if_padding
 
 _PROMPT_BUCKETS = 4093
 
@@ -80,7 +79,7 @@ class NGrams(nn.Module):
             logits = logits + screen_encoders.keys(types, len(self.keys)) @ self.keys
 
         def of_prompt() -> Tensor:
-            count = encoders.lengths_of(asked)[:, None].float().clamp(min=1)
+            count = dialogue_encoders.lengths_of(asked)[:, None].float().clamp(min=1)
             return _total(prompt_words(asked), self.prompts) * (self.steps[2] / count.sqrt())
 
         if self.sees_prompts:

@@ -14,8 +14,8 @@ import numpy as np
 from models import tokenizer
 from models.arrays import PAD, Ints, Ragged, Rows
 from models.bundle import Spec
-from models.memo import Memo
-from models.pieces import Pieces
+from models.features.pieces import Pieces
+from models.memo import Memo, weakly
 from models.references import triage
 
 RESERVED_WORDS = ("<pad>", "<word>", "<number>", "<symbol>")
@@ -45,8 +45,8 @@ class Lexicon:
     def __init__(self, spec: Spec) -> None:
         self._nouns = spec.targets.nouns
         self._ids = dict(zip(spec.words, range(len(spec.words)), strict=True))
-        self._tokens = Memo(self._pack_token, 50_000, 32)
-        self._pieces = Pieces(self._pack_piece, _COLUMNS)
+        self._tokens = Memo(weakly(self._pack_token), 50_000, 32)
+        self._pieces = Pieces(weakly(self._pack_piece), _COLUMNS)
 
     def __call__(self, texts: Sequence[str]) -> Texts:
         rows, tokens, beginnings, lengths = self._rows(texts)

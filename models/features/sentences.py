@@ -16,7 +16,8 @@ import numpy as np
 
 from models.arrays import PAD, Halves, Ints, Ragged
 from models.bundle import Spec
-from models.dialogue.encodings import Encodings, Sentence
+from models.features.encodings import Encodings, Sentence
+from models.memo import weakly
 from models.schema import Act, Prompt, Request
 
 SENTENCE_TOKENS = 32  # Of a longer one, the first and the last half of these are read.
@@ -53,7 +54,7 @@ class SentenceReader:
         self._width, self._encodings = spec.widths.sentence, Encodings(spec.widths.sentence)
         self.remember = self._encodings.remember
         self._act_ids = {name: index for index, name in enumerate(spec.acts, start=FIRST_ACT)}
-        self._grouped = functools.lru_cache(2048)(self._group)
+        self._grouped = functools.lru_cache(2048)(weakly(self._group))
 
     def __call__(self, requests: Sequence[Request]) -> tuple[Sentences, list[Sentence]]:
         """Also gives the new sentences, for `remember`."""

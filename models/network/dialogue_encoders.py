@@ -12,8 +12,8 @@ from torch.nn.functional import embedding, softplus
 
 from models.arrays import PAD
 from models.bundle import Spec
-from models.dialogue.gru import BiGRU, LastState
-from models.dialogue.sentences import FIRST_ACT
+from models.features.sentences import FIRST_ACT
+from models.network.gru import BiGRU, LastState
 from models.schema import TURNS
 from models.tagging import IMPOSSIBLE
 

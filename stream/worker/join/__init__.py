@@ -1,0 +1,1 @@
+"""The join, on Kafka and Redis. Its rules are in `stream.core`."""

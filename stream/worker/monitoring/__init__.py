@@ -1,0 +1,1 @@
+"""What follows behind the answers: sampling, a shadow model and the monitor."""
