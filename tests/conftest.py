@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import closing
 
 import pytest
@@ -16,6 +17,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_OPERATING = re.compile(r"test_(manual|secured_\w+|rollout_live|doctor)\.py")
+_NICENESS = {"workers": 0, "operating": 5, "rest": 19}
+
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
 
@@ -26,17 +30,19 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests of running workers mostly wait, so `make test` runs the rest beside them, in another process."""
+    """Tests of running workers mostly wait, so `make test` runs three groups side by side."""
     for item in items:
         is_served = {"kafka", "own_redis"} & {*item.fixturenames} or item.path.parent.name == "faults"
+        group = "operating" if _OPERATING.search(item.nodeid) else "workers" if is_served else "rest"
         if not item.get_closest_marker("xdist_group"):
-            item.add_marker(pytest.mark.xdist_group("workers" if is_served else "rest"))
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_runtest_setup(item):
-    """The rest give way, since workers have deadlines."""
-    if "PYTEST_XDIST_WORKER" in os.environ and item.get_closest_marker("xdist_group").args == ("rest",):
-        os.setpriority(os.PRIO_PROCESS, 0, 19)
+    """Groups give way to those whose deadlines are tighter."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        (group,) = item.get_closest_marker("xdist_group").args
+        os.setpriority(os.PRIO_PROCESS, 0, max(_NICENESS[group], os.getpriority(os.PRIO_PROCESS, 0)))
 
 
 @pytest.fixture(scope="session")

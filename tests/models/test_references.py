@@ -265,7 +265,7 @@ def test_the_quick_check_of_a_name_passes_whatever_a_search_finds(generated):
     passed = refused = 0
     for example, other in zip(generated * 2, generated + generated[::-1], strict=True):
         words = list(map(spelling.spell, tokenizer.tokens(example.text)))
-        spelled, heard = names.Joined(words), names.Joined(list(map(spelling.sound, words)), merge=True)
+        spelled, heard = names.EndToEnd(words), names.EndToEnd(list(map(spelling.sound, words)), merge=True)
         assert heard.text == names.merged(heard.tokens)
         for item in other.screen or ():
             may_match = names.may_match(item.name, spelled.text, heard.text)

@@ -16,8 +16,6 @@ from tests.support.manual import ROOT, run_page
 from tests.support.secured import PASSWORD, Certificates, allow, secured_kafka
 from tests.support.servers import INSTALL, eventually, installed
 
-pytestmark = pytest.mark.xdist_group("rest")
-
 TRUST, CERTIFICATE = {"CA_FILE": "{files.ca}"}, {"CERT_FILE": "{files.cert}", "KEY_FILE": "{files.key}"}
 LOGIN = {"USERNAME": "deixis", "PASSWORD": PASSWORD}
 

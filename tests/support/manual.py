@@ -15,7 +15,8 @@ ROOT = Path(__file__).parents[2]
 _PRELUDE = """
 deixis() {
     case $1 in
-        train) command deixis "$@" --epochs 1 ;;
+        train) python -c "from models.training.recipe import Recipe; Recipe.steps = lambda *_: 10
+from stream.cli import main; main()" "$@" ;;
         bench) command deixis "$@" --utterances 1000 --devices 100 --seconds 1 ;;
         labels) python "$ROOT/tests/support/labeller.py" "$3"; command deixis "$@" ;;
         *) command deixis "$@" ;;

@@ -85,6 +85,8 @@ def allow(kafka, kind, names, *operations):
     ]
     for created in kafka.admin.create_acls(bindings).values():
         created.result()
+    every = admin.AclBindingFilter("ANY", None, "ANY", None, None, "ANY", "ANY")
+    eventually(lambda: {*bindings} <= {*kafka.admin.describe_acls(every).result()})  # The broker has them.
 
 
 class SecuredRedis(RedisServer):
