@@ -77,7 +77,8 @@ class Models:
         """A worker whose planned model is bad starts with the latest one that is not."""
         for release in dict.fromkeys([plan.serving, *plan.earlier, None]):
             try:
-                self.lineup = Lineup(await self._served(release))
+                self._load(release)  # Nothing waits yet, and another thread would keep memory of its own.
+                self.lineup = Lineup(self._loaded[release])
                 break
             except UserError as error:
                 failure = error
@@ -109,10 +110,13 @@ class Models:
 
     async def _served(self, release: Release | None) -> Served:
         if release not in self._loaded:
-            try:
-                self._loaded[release] = await asyncio.to_thread(load, self._settings, self._routes, release)
-            except UserError:
-                raise
-            except Exception as error:  # Whatever is in a bundle, the one that serves goes on.
-                raise UserError(f"loading a model {describe_failure(error)}") from None
+            await asyncio.to_thread(self._load, release)
         return self._loaded[release]
+
+    def _load(self, release: Release | None) -> None:
+        try:
+            self._loaded[release] = load(self._settings, self._routes, release)
+        except UserError:
+            raise
+        except Exception as error:  # Whatever is in a bundle, the one that serves goes on.
+            raise UserError(f"loading a model {describe_failure(error)}") from None

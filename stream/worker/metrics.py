@@ -52,6 +52,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry, self._topics = CollectorRegistry(), topics
         self._recent: list[str] = []  # Models, the last to be in a lineup first.
+        self._in_lineup: set[tuple[str, str]] = set()  # With their roles, when last read.
         self._answers = self._counter(metrics.UTTERANCES)
         self._intents = self._counter(metrics.INTENTS)
         self._dialogues = self._counter(metrics.DIALOGUE_CONTEXT, _DIALOGUE_KINDS)
@@ -127,7 +128,11 @@ class Metrics:
         self._model.clear()
         for role, served in lineup.roles():
             self._model.labels(served.model.name, role, served.model.backend.device).set(1)
-            self._start_at_zero(served, role)
+            if (served.model.name, role) not in self._in_lineup:
+                self._start_at_zero(served, role)
+        self._in_lineup = {(served.model.name, role) for role, served in lineup.roles()}
+        current = [name for name, _ in self._in_lineup]
+        self._recent = list(dict.fromkeys([*current, *self._recent]))
         for segment, rate in lineup.serving.sampler.rates.items():
             self._sample_rate.labels(segment).set(rate)
         by_model = (
@@ -145,7 +150,6 @@ class Metrics:
 
     def _start_at_zero(self, served: Served, role: str) -> None:
         name = served.model.name
-        self._recent = [name, *(other for other in self._recent if other != name)]
         self._inference.labels(name)
         if role != "serving":
             self._trial_failures.labels(name)
