@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from stream.worker.assignment import Assignment, Fetch
 from stream.worker.join.feed import ContextFeed
 from stream.worker.join.finder import ContextFinder
 from stream.worker.join.link import RedisLink
+from stream.worker.join.refusals import Refusals
 
 log = logging.getLogger("deixis.redis")
 
@@ -69,8 +70,7 @@ class Joiner:
         self._positions = dict(assignment.committed)
         self._gate = Gate(self._partitions, settings.join_wait_ms / 1000, settings.join_timeout_ms / 1000)
         self._most_held = min(_MOST_HELD, _LEAST_HELD + _HELD_A_SECOND * settings.join_wait_ms / 1000)
-        # Dead letters go with their slices, so that a handover repeats none.
-        self._refused = {number: deque[DeadLetter]() for number in self._partitions}
+        self._refusals = Refusals(self._partitions, forgotten)
         self.finder = finder = ContextFinder(
             assignment, self._partitions, settings, store, model_turns, forgotten
         )
@@ -109,15 +109,13 @@ class Joiner:
             self._answered.note(requests)
             slices = [held for held, _ in passed]
             offsets = handled | {self._partitions[held.partition]: held.next_offset for held in slices}
-            yield Batch(
-                self.assignment, slices, requests, self._veiled(refused + self._refused_in(slices)), offsets
-            )
+            yield Batch(self.assignment, slices, requests, self._refusals.take(slices, refused), offsets)
             refused, handled = [], {}
             if self._clock() > deadline:
                 break
         self._report_stalls()
         if refused or handled:
-            yield Batch(self.assignment, (), (), self._veiled(refused), handled)
+            yield Batch(self.assignment, (), (), self._refusals.take((), refused), handled)
         self.assignment.pause_only(self._feed.paused() | self._overfull())
 
     def _hold_utterances(self, fetch: Fetch) -> None:
@@ -133,7 +131,7 @@ class Joiner:
                     ):
                         utterances.append(said)
                 except BadRecord as error:
-                    self._refused[number].append(DeadLetter(record, error.cause, str(error)))
+                    self._refusals.add(DeadLetter(record, error.cause, str(error)))
             self._positions[partition] = span.stop
             self._gate.hold(number, utterances, span, self._clock(), fetch.time)
 
@@ -143,40 +141,12 @@ class Joiner:
             self._forgotten_changes = self._forgotten.changes
             self.finder.local.clear()
         for held, _ in passed:
-            held.utterances, refused = self._forgotten.sift(held.partition, held.utterances)
-            if refused:
-                letters = [
-                    *self._refused[held.partition],
-                    *(DeadLetter.forgotten(said.record) for said in refused),
-                ]
-                self._refused[held.partition] = deque(
-                    sorted(letters, key=lambda letter: letter.record.offset)
-                )
-
-    def _veiled(self, letters: list[DeadLetter]) -> list[DeadLetter]:
-        covers = self._forgotten.covers_record
-        return [
-            DeadLetter.forgotten(record) if covers(record.key, record.value, record.timestamp) else letter
-            for letter in letters
-            for record in [letter.record]
-        ]
-
-    def _refused_in(self, slices: Sequence[Slice]) -> list[DeadLetter]:
-        letters = []
-        for held in slices:
-            waiting = self._refused[held.partition]
-            while waiting and waiting[0].record.offset < held.next_offset:
-                letters.append(waiting.popleft())
-        return letters
+            self._refusals.refuse_the_forgotten(held)
 
     def _overfull(self) -> set[TopicPartition]:
         held = self._gate.held()
-        refused = sum(
-            LEAST_WEIGHT + letter.record.size for letters in self._refused.values() for letter in letters
-        )
-        return (
-            {self._partitions[n] for n in held} if sum(held.values()) + refused > self._most_held else set()
-        )
+        is_over = sum(held.values()) + self._refusals.weight() > self._most_held
+        return {self._partitions[n] for n in held} if is_over else set()
 
     async def _fence(self) -> None:
         slices = self._gate.wanting_fence(self._clock())
