@@ -4,6 +4,7 @@ manifest.json   the format version, the model's name, and the other two files' S
 model.json      a `Spec`
 graph.onnx      the network; its initialisers carry the torch parameters' names
 reference.json  optional, with a version of its own: see `drift_reference`
+earlier/<name>  optional: the bundles that training replaced here, which a rollout may still name
 
 Format 2 lacks only the fields and inputs for dialogue and speech. `backends.format_1` covers the first.
 """
@@ -11,6 +12,8 @@ Format 2 lacks only the fields and inputs for dialogue and speech. `backends.for
 import hashlib
 import os
 import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -116,6 +119,8 @@ class Bundle(Struct, frozen=True):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        if not folder.exists():
+            raise UserError(f"there is no folder {folder}, so it is not a model bundle")
         if not (folder / _MANIFEST).is_file():
             raise UserError(
                 f"{folder} is not a model bundle: it has no {_MANIFEST}; `deixis train` makes one"
@@ -157,6 +162,40 @@ class Bundle(Struct, frozen=True):
             self.reference.save(folder / drift_reference.FILE)
         else:  # One that is there is another model's.
             (folder / drift_reference.FILE).unlink(missing_ok=True)
+
+
+def shelve(folder: Path, successor: str) -> Path | None:
+    """Keeps a copy of the bundle that is about to be replaced, and gives where."""
+    try:
+        name = Bundle.load(folder).name
+    except UserError:
+        return None
+    if name == successor:
+        return None
+    (shelf := _shelf(folder, name)).mkdir(parents=True, exist_ok=True)
+    for file in (_SPEC, _GRAPH, drift_reference.FILE, _MANIFEST):
+        if (folder / file).exists():
+            shutil.copyfile(folder / file, shelf / file)
+    return shelf
+
+
+def locate(folder: Path, name: str) -> Path:
+    """Where the bundle of this name that was in the folder is now."""
+    return (
+        shelf
+        if ((shelf := _shelf(folder, name)) / _MANIFEST).exists() and not _holds(folder, name)
+        else folder
+    )
+
+
+def _holds(folder: Path, name: str) -> bool:
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / _MANIFEST).read_bytes(), type=_Manifest).name == name
+    return False
+
+
+def _shelf(folder: Path, name: str) -> Path:
+    return folder / "earlier" / Path(name).name
 
 
 def check_destination(folder: Path) -> None:

@@ -15,7 +15,9 @@ def load_verified(folder: Path, device: Device, name: str | None = None) -> Mode
     try:
         bundle = Bundle.load(folder)
         if name and bundle.name != name:
-            raise UserError(f"{folder} now holds {bundle.name}, not {name}: give each bundle its own folder")
+            raise UserError(
+                f"{folder} now holds {bundle.name}, not {name}: put that back, or deploy this one"
+            )
         model = Model.open(bundle, device)
         requests = _requests(model)
         answers = [*model.predict(requests), *model.predict(requests[:1])]

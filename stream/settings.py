@@ -3,24 +3,26 @@
 `make docs` writes docs/settings.md from the descriptions here.
 """
 
+import difflib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import FieldInfo
+from msgspec.structs import FieldInfo, replace
 
 from models import drift_reference
 from models.backends.choice import Device
-from models.bundle import STARTER
+from models.bundle import STARTER, locate
 from models.drift_reference import Reference
 from models.errors import UserError
 from models.schema import TURNS
 from models.tally import SEGMENTS, Segment
 from stream.addresses import RedisAddress, Server, parse_brokers, parse_redis
 from stream.core.dialogue import Dialogues
+from stream.core.rollout import Release
 from stream.core.routing import Route, parse_routes
 from stream.quality.drift import TOLERANCE
 
@@ -184,6 +186,10 @@ class Settings(Struct, frozen=True):
         own = zip(SEGMENTS, (self.contextual_sample_rate, self.non_contextual_sample_rate), strict=True)
         return {segment: self.sample_rate if rate is None else rate for segment, rate in own}
 
+    def serving(self, release: Release | None) -> Self:
+        """With that release in place of DEIXIS_MODEL."""
+        return replace(self, model=str(locate(Path(release.folder), release.name))) if release else self
+
     def reference_path(self) -> Path:
         return Path(self.reference) if self.reference else Path(self.model) / drift_reference.FILE
 
@@ -214,6 +220,13 @@ def variable_of(field: str) -> str:
 
 _OF_FIELDS = [variable_of(field) for field in Settings.__struct_fields__]
 VARIABLES = {*_OF_FIELDS, *(f"{variable}_FILE" for variable in _OF_FIELDS if variable.endswith("_PASSWORD"))}
+
+
+def misspelt(environment: Mapping[str, str]) -> Iterator[str]:
+    for name in sorted(environment.keys() - VARIABLES):
+        if name.startswith("DEIXIS_") and not name.startswith("DEIXIS_FAUST_"):
+            near = difflib.get_close_matches(name, VARIABLES, 1, 0.8)
+            yield f"{name} is not a setting" + (f": did you mean {near[0]}?" if near else "")
 
 
 def _read(field: FieldInfo, environment: Mapping[str, str]) -> object:

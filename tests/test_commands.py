@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from models.bundle import Bundle
+from tests.support.bundles import variation
 from tests.support.deployment import deixis, json_lines, write_lines
 from tests.support.events import BOOKS, FILMS, T0, prompt, screen, utterance
 
@@ -20,8 +21,10 @@ def test_train_evaluate_predict(generated, tmp_path):
     files = [tmp_path / name for name in ("a.jsonl", "b.jsonl", "test.jsonl")]
     for number, path in enumerate(files):
         path.write_bytes(msgspec.json.Encoder().encode_lines(generated[number::3]))
+    replaced = variation(tmp_path / "mine")
     trained = deixis("train", "--small", "--train", *files[:2], "--out", tmp_path / "mine")
     assert trained.returncode == 0, trained.stderr
+    assert Bundle.load(tmp_path / "mine" / "earlier" / replaced).name == replaced
     assert "training match" in trained.stderr
     assert Bundle.load(tmp_path / "mine").spec.widths.hidden == 32
 

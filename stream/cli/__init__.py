@@ -1,6 +1,7 @@
 """The `deixis` command. Training and Kafka are imported only by the commands that use them."""
 
 import logging
+import os
 import sys
 
 import click
@@ -17,6 +18,8 @@ from stream.cli import (
     streaming,
     training,
 )
+from stream.cli.common import warn
+from stream.settings import misspelt
 
 
 @click.group(
@@ -43,12 +46,15 @@ from stream.cli import (
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="deixis")
-def deixis() -> None:
+@click.pass_context
+def deixis(context: click.Context) -> None:
     """Intents and slots for a voice assistant, given what its screen showed and what it had said.
 
     The worker is `faust -A stream.app worker`. Files are JSON Lines, plain or .gz; - is standard input.
     Labelled examples may also be CSV, Rasa's YAML or JSON, a BIO folder, or Sim or Schema-Guided dialogues.
     """
+    for mistake in misspelt(os.environ) if context.invoked_subcommand != "doctor" else ():
+        warn(mistake)
 
 
 def main() -> None:

@@ -50,9 +50,14 @@ def forget(devices: tuple[str, ...]) -> None:
         msgspec.json.decode(msgspec.json.encode(devices), type=list[Id])
     except (msgspec.ValidationError, UnicodeError):
         raise UserError("a device's id is UTF-8 text of 1 to 256 characters") from None
-    done = run(forgetting.forget(read_settings(), devices))
+    try:
+        done = run(forgetting.forget(read_settings(), devices))
+    except KeyboardInterrupt:
+        raise UserError("interrupted before it had finished: run this again") from None
     click.echo(f"Forgot all that was sent until {_moment(done.until):%Y-%m-%d %H:%M:%S} UTC:")
     click.echo(f"  deleted {done.entries} screens, prompts and turns from Redis")
+    if not done.entries:
+        click.echo("  (they expire after some hours: if the device was in use just now, check its id)")
     click.echo(
         f"  {done.workers} running workers, and all that start later, store and answer none of it again"
     )

@@ -115,16 +115,16 @@ def status(as_json: bool) -> None:
     from stream.operations.orders import workers
 
     settings = read_settings()
-    plan, reports = run(read_orders(settings)).plan, run(workers(settings))
+    plan = run(read_orders(settings)).plan
     if as_json:
-        print_json({"plan": plan, "workers": reports})
+        print_json({"plan": plan, "workers": run(workers(settings))})
         return
     rows = [["serving", _named(plan.serving)]]
     if trial := plan.trial:
         more = f" and {len(trial.device_hashes)} by name" if trial.device_hashes else ""
         rows.append([trial.role, f"{_named(trial.release)}, for {trial.percent:g}% of devices{more}"])
     click.echo(aligned(rows + [["earlier", _named(release)] for release in plan.earlier], left=2) + "\n")
-    _show(reports)
+    _show(run(workers(settings)))
 
 
 @rollout.command()
@@ -175,9 +175,13 @@ def _cells(row: comparison.Compared) -> list[str]:
 
 def _verified(folder: Path) -> Release:
     settings = read_settings()
+    if str(folder) == "starter" and not folder.exists():
+        raise UserError(
+            "give a folder; `deixis rollout reset` goes back to the model that the workers began with"
+        )
     model = load_verified(folder, "cpu")
-    if unrouted := Router(settings.load_routes(), model.name, model.spec).unrouted:
-        warn(f"{len(unrouted)} intents have no route here and go to fallback: {', '.join(unrouted[:5])}")
+    if advice := Router(settings.load_routes(), model.name, model.spec).advice():
+        warn(advice)
     return Release(model.name, os.path.abspath(folder))  # noqa: PTH100 - A worker follows links for itself.
 
 

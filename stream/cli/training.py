@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from models import evaluation, tables
-from models.bundle import check_destination
+from models.bundle import check_destination, shelve
 from models.errors import UserError
 from models.examples import Example
 from models.readers import read_examples
@@ -102,6 +102,8 @@ def train(
     recipe = Recipe(variant=variant, seed=seed, epochs=epochs, widths=SMALL if small else Recipe().widths)
     pretrained = load_vectors(vectors) if vectors else {}
     bundle = trainer.train(out.resolve().name, examples, held_out, pretrained, recipe, device)
+    if shelf := shelve(out, bundle.name):
+        click.echo(f"kept the bundle that was there in {shelf}", err=True)
     bundle.save(out)
     click.echo(f"wrote {bundle.name} to {out}", err=True)
 

@@ -4,6 +4,7 @@ Whatever a device sent by that time, by its own timestamp or by its record's, is
 """
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -11,6 +12,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from stream.core.events import Utterance, rescaled, unreadable_change
+
+_DEVICE_FIELD = re.compile(
+    rb'"device_id"\s{0,99}:\s{0,99}"(?:[^"\\]|\\.){1,3072}"'
+)  # In JSON that is cut short.
 
 
 class Forgetting(Struct, frozen=True, kw_only=True):
@@ -67,7 +72,8 @@ class Forgotten:
 
     def covers_record(self, key: bytes | None, value: bytes | None, record_time: int) -> bool:
         """For one that may not be a valid event. Its key and its value may each name a device."""
-        named = (unreadable_change(key, each, 0, record_time) for each in (value or b"", b""))
+        salvaged = b"{%b}" % field[0] if (field := _DEVICE_FIELD.search(value or b"")) else b""
+        named = (unreadable_change(key, each, 0, record_time) for each in (value or b"", salvaged, b""))
         return bool(self) and any(
             self.covers(change.device_id, change.timestamp, rescaled(record_time))
             for change in named

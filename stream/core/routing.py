@@ -84,6 +84,12 @@ class Router:
         self.unrouted = [intent for intent, route in matched.items() if not route]
         self._route_of = {intent: route or FALLBACK for intent, route in matched.items()}
 
+    def advice(self) -> str | None:
+        named = ", ".join(self.unrouted[:5]) + (
+            f" and {len(self.unrouted) - 5} more" if self.unrouted[5:] else ""
+        )
+        return f"no route in DEIXIS_ROUTES takes {named}, so fallback does" if self.unrouted else None
+
     def intent_events(
         self, requests: Sequence[Joined], predictions: Sequence[Prediction]
     ) -> list[IntentEvent]:

@@ -99,6 +99,15 @@ async def describe(settings: Settings, topics: Sequence[str]) -> Cluster:
         return Cluster(await _brokers(admin), described)
 
 
+async def count_workers(settings: Settings) -> int:
+    """The members of their consumer group. None count where Kafka will not say."""
+    async with _admin(settings) as admin:
+        with suppress(errors.BrokerResponseError, errors.IncompatibleBrokerVersion):
+            (found,) = await admin.describe_consumer_groups([settings.qualified("deixis")])
+            return len(found.to_object()["groups"][0]["members"])
+    return 0
+
+
 async def require_reading(settings: Settings, topics: Topics) -> None:
     """Raises KafkaError unless this user may have the workers' group, and read what they read."""
     names = *topics.inputs, *topics.monitoring, topics.rollouts, topics.forgotten

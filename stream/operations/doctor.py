@@ -1,6 +1,5 @@
 """Checks of a deployment's settings, model and servers. Each finding that is not well says what to do."""
 
-import difflib
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from aiokafka.errors import KafkaError
-from msgspec.structs import replace
 
 from models.errors import UserError
 from models.verification import load_verified
@@ -19,7 +17,7 @@ from stream.kafka.orders import read_orders
 from stream.kafka.topics import Topics
 from stream.operations.orders import workers
 from stream.redis.checks import require_redis
-from stream.settings import VARIABLES, Settings
+from stream.settings import Settings, misspelt
 
 Level = Literal["ok", "warn", "fail"]
 
@@ -34,7 +32,7 @@ _Found = tuple[Level, str]
 
 
 async def examine(environment: Mapping[str, str]) -> AsyncIterator[Finding]:
-    for message in _misspelt(environment):
+    for message in misspelt(environment):
         yield Finding("warn", "settings", message)
     try:
         settings = Settings.from_environment(environment)
@@ -63,13 +61,6 @@ async def examine(environment: Mapping[str, str]) -> AsyncIterator[Finding]:
             yield Finding(
                 "fail", subject, str(error) if isinstance(error, UserError) else connection.explain(error)
             )
-
-
-def _misspelt(environment: Mapping[str, str]) -> Iterator[str]:
-    for name in sorted(environment.keys() - VARIABLES):
-        if name.startswith("DEIXIS_") and not name.startswith("DEIXIS_FAUST_"):
-            near = difflib.get_close_matches(name, VARIABLES, 1, 0.8)
-            yield f"{name} is not a setting" + (f": did you mean {near[0]}?" if near else "")
 
 
 async def _kafka(settings: Settings) -> AsyncIterator[_Found]:
@@ -122,6 +113,11 @@ def _unwise(topics: Topics, cluster: Cluster) -> Iterator[str]:
             name for name in having("cleanup.policy", "delete") if name == topics.rollouts
         ],
         "records never expire: set retention.ms": [name for name in others if kept[name] == math.inf],
+        "they keep records longer than the settings say: set retention.ms with Kafka's own tools": [
+            name
+            for name in others
+            if int(topics.layout(name).configs["retention.ms"]) < kept[name] < math.inf
+        ],
         f"a backlog would be degraded: keep them as long as {topics.utterances}": [
             name for name in inputs if kept.get(name, math.inf) < kept.get(topics.utterances, 0)
         ],
@@ -137,10 +133,10 @@ async def _model(settings: Settings) -> AsyncIterator[_Found]:
     planned = None
     with suppress(UserError, KafkaError):  # Found above.
         planned = (await read_orders(settings)).plan.serving
-    settings = replace(settings, model=planned.folder) if planned else settings
+    settings = settings.serving(planned)
     model = load_verified(Path(settings.model), settings.device, planned.name if planned else None)
-    if unrouted := Router(settings.load_routes(), model.name, model.spec).unrouted:
-        yield "warn", f"{admin.some_of(unrouted)} have no route and go to fallback: set DEIXIS_ROUTES"
+    if advice := Router(settings.load_routes(), model.name, model.spec).advice():
+        yield "warn", advice
     if not settings.load_reference(model.name):
         yield "warn", "it has no reference, so drift is not measured: run `deixis reference`"
     why = ", by a rollout that overrides DEIXIS_MODEL" if planned else ""

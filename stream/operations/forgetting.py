@@ -19,7 +19,8 @@ from stream.core.forgetting import Forgetting, hashed
 from stream.kafka.admin import describe, partitions_of
 from stream.kafka.logs import Prober
 from stream.kafka.topics import Topics
-from stream.operations.orders import give, wait_for
+from stream.operations.orders import give, require_every_report, wait_for
+from stream.redis.checks import refusal
 from stream.redis.client import FAILURES
 from stream.redis.connection import connect
 from stream.redis.store import HistoryStore
@@ -53,8 +54,10 @@ async def forget(settings: Settings, devices: Sequence[str]) -> Forgot:
             await asyncio.sleep((until + 1 - now_ms()) / 1000)
             await store.board.drop_every_copy()
     except FAILURES as error:
-        where = f"Redis at {settings.redis_address()} ({type(error).__name__})"
-        raise UserError(f"nothing more will be stored, but {where} is not cleared: run this again") from None
+        raise UserError(
+            f"{refusal(settings, error)}. Nothing more is stored; run this again to clear it"
+        ) from None
+    await require_every_report(settings)
     if behind := [report.worker for report in reports if report.forgotten_offset < offset]:
         raise UserError(
             f"the worker {behind[0]} has not taken the order: check that it may read {topics.forgotten}, "

@@ -8,16 +8,18 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from models.errors import UserError
-from stream.kafka.admin import partitions_of
+from stream.kafka.admin import count_workers, partitions_of
 from stream.kafka.orders import Orders, read_orders
 from stream.kafka.records import Keyed
 from stream.kafka.sender import Sender
+from stream.redis.checks import refusal
 from stream.redis.client import FAILURES
 from stream.redis.connection import connect
 from stream.redis.roster import Report, Roster
 from stream.settings import Settings
 
 _ALL_HAVE_SIGNED_IN = 1.2  # Seconds. Redis may just have lost the roster.
+_GROUP_SETTLES = 7.0  # Kafka drops a worker that has gone after 6.
 _DIED = "it stopped while loading the model, perhaps for lack of memory"
 
 
@@ -50,6 +52,16 @@ async def workers(settings: Settings) -> list[Report]:
         async with aclosing(connect(settings)) as redis:
             return await Roster(redis, settings).reports()
     except FAILURES as error:
-        raise UserError(
-            f"cannot ask Redis at {settings.redis_address()} how the workers stand ({type(error).__name__})"
-        ) from None
+        raise refusal(settings, error) from None
+
+
+async def require_every_report(settings: Settings) -> None:
+    """An empty roster may only mean the wrong Redis, so it is checked against the consumer group."""
+    deadline = time.monotonic() + _GROUP_SETTLES
+    while (reported := len(await workers(settings))) < (members := await count_workers(settings)):
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"Kafka has {members} workers, but {reported} report to Redis at {settings.redis_address()}: "
+                "check that DEIXIS_REDIS_URL is theirs, and that none is older than 0.7"
+            )
+        await asyncio.sleep(0.5)

@@ -32,7 +32,7 @@ async def require_redis(settings: Settings) -> list[str]:
             )
             is_sharded = is_sharded and len((await run_all(redis, [("CLUSTER", "SLOTS")]))[0]) > 1
     except (*FAILURES, TypeError) as error:
-        raise UserError(f"cannot use Redis at {address}: {_remedy(error, address, settings)}") from None
+        raise refusal(settings, error) from None
     if is_sharded:
         raise UserError(f"Redis at {address} is a cluster: begin {PREFIX}_URL with redis+cluster")
     if not servers:
@@ -50,6 +50,11 @@ async def info(redis: Client) -> list[dict[str, Any]]:
         return [await redis.info()]
     except exceptions.ResponseError:
         return []
+
+
+def refusal(settings: Settings, error: BaseException) -> UserError:
+    address = settings.redis_address()
+    return UserError(f"cannot use Redis at {address}: {_remedy(error, address, settings)}")
 
 
 def _remedy(error: BaseException, address: RedisAddress, settings: Settings) -> str:

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from models.errors import UserError
 from models.model import Model
 from models.verification import load_verified
@@ -52,11 +50,11 @@ class Lineup(NamedTuple):
 
 def load(settings: Settings, routes: Mapping[str, Route], release: Release | None) -> Served:
     """Raises UserError for a bundle that is not fit to answer."""
-    settings = replace(settings, model=release.folder) if release else settings
+    settings = settings.serving(release)
     model = load_verified(Path(settings.model), settings.device, release.name if release else None)
     router, reference = Router(routes, model.name, model.spec), settings.load_reference(model.name)
-    if unrouted := router.unrouted:
-        log.info("%d intents have no route and go to fallback: %s", len(unrouted), ", ".join(unrouted[:5]))
+    if advice := router.advice():
+        log.info(advice)
     if not reference:
         log.warning("the bundle has no reference, so drift is not measured: `deixis reference` makes one")
     detector = Detector(reference, settings.drift_tolerance) if reference else None

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from stream.redis.connection import connect
 from stream.redis.lease import Lease
 from stream.redis.roster import Roster
 from stream.redis.store import HistoryStore
-from stream.settings import Settings
+from stream.settings import Settings, misspelt
 from stream.worker.assignment import Fetch
 from stream.worker.control import Control
 from stream.worker.inference import Answered, Work, answer
@@ -53,6 +54,8 @@ class Pipeline:
     async def open(self) -> None:
         """Raises UserError, before anything is read, if the worker could not do its job."""
         settings, topics, metrics = self._settings, self._topics, self._metrics
+        for mistake in misspelt(os.environ):
+            log.warning(mistake)
         optional = [topic for topic in topics.every if topic not in topics.used]
         found = {
             partition.topic for partition in await partitions_of(settings, *topics.every, may_lack=optional)

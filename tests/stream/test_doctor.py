@@ -21,12 +21,15 @@ def test_new_topics_are_well_and_each_unwise_change_is_named(real_kafka, deploym
     )
     real_kafka.configure(topics.samples, {"retention.ms": -1})
     real_kafka.configure(topics.rollouts, {"cleanup.policy": "delete"})
+    real_kafka.configure(topics.labels, {"retention.ms": 31 * 86_400_000})
     deployment.environment["DEIXIS_SAMPLE_RAT"] = "1"
+    assert "did you mean DEIXIS_SAMPLE_RATE?" in deployment.run("topics", "create")
     assert [" ".join(each.split()[:4]) for each in findings(deployment.run("doctor"), "warn")] == [
         "DEIXIS_SAMPLE_RAT is not a",
         f"{topics.screens}: compaction removes records",
         f"{topics.rollouts}: the plan will",
         f"{topics.samples}: records never expire:",
+        f"{topics.labels}: they keep records",
         f"{topics.screens}: a backlog would",
         f"{topics.samples}: a forgotten device",
     ]

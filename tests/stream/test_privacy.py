@@ -63,8 +63,9 @@ def test_nothing_of_a_forgotten_device_comes_back_when_all_is_read_again(redis_u
             world.send(screen("s", 0, SECRET, device), prompt(1, f"asked {device}", device))
             world.send(utterance(device, 2, f"said {device}", device))
         world.send_raw(world.topics.utterances, "gone", b"{said gone", T0)
+        world.send_raw(world.topics.utterances, "", b'{"device_id": "gone", "text": "cut sh', T0)
         world.settle()
-        world.forgotten.add(Forgetting(device_hash=hashed("gone"), until=T0 + 5, ends=(3,)))
+        world.forgotten.add(Forgetting(device_hash=hashed("gone"), until=T0 + 5, ends=(4,)))
         late = utterance("late", 3, "said gone", "gone")
         world.send_raw(world.topics.utterances, "gone", json.dumps(late).encode(), T0 + 3)  # A slow clock.
 
@@ -78,7 +79,7 @@ def test_nothing_of_a_forgotten_device_comes_back_when_all_is_read_again(redis_u
         world.answers, world.dead_letters = [], []
         world.assign(lambda partition: 0)
         assert world.settle() == {"kept": ("joined", "s"), "late": ("none", None)}
-        assert [letter.cause for letter in world.dead_letters] == ["forgotten"] * 2
+        assert [letter.cause for letter in world.dead_letters] == ["forgotten"] * 3
         assert "gone" not in repr([letter.packed(0) for letter in world.dead_letters])
         assert "gone" not in (contents := stored(redis_url, world.settings.namespace)[1])
         assert "said kept" in contents

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from models.bundle import STARTER
+from models.bundle import STARTER, shelve
 from models.errors import UserError
 from models.verification import load_verified
 from stream.core.dialogue import within_turns
@@ -146,6 +146,17 @@ def test_a_model_that_is_replaced_is_freed_with_no_collection(folder):
     finally:
         gc.enable()
     assert not left & {"Model", "Finder", "Lexicon", "Pieces", "Memo", "SentenceReader", "InferenceSession"}
+
+
+def test_a_release_survives_training_into_its_folder(tmp_path):
+    first = Release(bundles.variation(tmp_path), str(tmp_path))
+    assert shelve(tmp_path, first.name) is None
+    shelve(tmp_path, "the next")
+    second = Release(bundles.muddled(tmp_path), str(tmp_path))
+    for release in (first, second):
+        assert load(Settings(device="cpu"), {}, release).model.name == release.name
+    with pytest.raises(UserError, match="now holds"):
+        load(Settings(device="cpu"), {}, Release("another", str(tmp_path)))
 
 
 def test_orders_of_format_1_still_open():

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import os
 import shutil
+import signal
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -14,7 +17,7 @@ from redis import Redis
 from stream.core.rollout import Plan, Release, Trial
 from tests.models.test_bundle import FORMAT_3
 from tests.support import bundles
-from tests.support.deployment import Deployment, metric
+from tests.support.deployment import COMMAND, Deployment, metric
 from tests.support.events import screen, utterance
 from tests.support.servers import eventually
 
@@ -98,6 +101,26 @@ def test_a_bundle_that_kills_workers_is_undone_even_when_redis_is_full(kafka, ow
             redis.config_set("maxmemory", 1)
         assert "stopped while loading" in deployment.run("rollout", "deploy", FORMAT_3, status=1)
         assert json.loads(deployment.run("rollout", "status", "--json"))["plan"]["serving"] is None
+
+
+def test_the_wrong_redis_or_none_or_an_interruption_changes_no_model(real_kafka, deployment, starter):
+    deployment.create_topics()
+    worker, own = deployment.start(), deployment.environment["DEIXIS_REDIS_URL"]
+    deployment.environment["DEIXIS_REDIS_URL"] = own.replace("/0", "/1")
+    assert "Kafka has 1 workers, but 0 report" in deployment.run("forget", "d1", status=1)
+    deployment.environment["DEIXIS_REDIS_URL"] = "redis://127.0.0.1:1"
+    assert "cannot use Redis" in deployment.run("rollout", "deploy", FORMAT_3, status=1)
+    assert "serving  the workers' DEIXIS_MODEL" in deployment.run("rollout", "status", status=1)
+
+    deployment.environment["DEIXIS_REDIS_URL"] = own
+    worker.process.send_signal(signal.SIGSTOP)
+    options = {"env": os.environ | deployment.environment, "stderr": subprocess.PIPE, "text": True}
+    deploying = subprocess.Popen([*COMMAND, "rollout", "deploy", FORMAT_3], **options)
+    deployment.read([deployment.topics.rollouts], bool)
+    deploying.send_signal(signal.SIGINT)
+    worker.process.send_signal(signal.SIGCONT)
+    assert "interrupted. The rollout is undone" in deploying.communicate()[1]
+    eventually(lambda: models(deployment) == {starter.name: 60})
 
 
 def test_swaps_under_load_lose_repeat_and_degrade_nothing(deployment):
