@@ -36,7 +36,7 @@ def models(deployment):
     return Counter(event["model"] for event in ask_all(deployment).values())
 
 
-def test_shadow_canary_promotion_and_rollback(deployment, starter, tmp_path):
+def test_shadow_canary_promotion_and_rollback(real_kafka, deployment, starter, tmp_path):
     new = bundles.muddled(folder := tmp_path / "new")
     deployment.environment |= {"DEIXIS_SAMPLE_RATE": "1", "DEIXIS_TALLY_EVERY_S": "1"}
     deployment.create_topics()
@@ -66,7 +66,7 @@ def test_shadow_canary_promotion_and_rollback(deployment, starter, tmp_path):
     assert "no earlier model" in deployment.run("rollout", "rollback", status=1)
 
 
-def test_a_bad_bundle_leaves_the_old_one_serving(deployment, starter, tmp_path):
+def test_a_bad_bundle_leaves_the_old_one_serving(real_kafka, deployment, starter, tmp_path):
     good, bad = bundles.variation(tmp_path / "good"), bundles.broken(tmp_path / "bad", "not a number")
     deployment.create_topics()
     assert "no worker is running" in deployment.run("rollout", "deploy", tmp_path / "good")
