@@ -11,6 +11,7 @@ import msgspec
 
 from models.bundle import Bundle
 from models.model import Model
+from models.schema import Id
 from stream.garbage import collect_seldom
 from stream.settings import Settings, variable_of
 
@@ -26,6 +27,13 @@ class Number(click.FloatRange):
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number: float = super().convert(value, param, ctx)
         return self.fail("that is not a number", param, ctx) if math.isnan(number) else number
+
+
+def device_ids(context: click.Context, parameter: click.Parameter, ids: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return msgspec.json.decode(msgspec.json.encode(ids), type=tuple[Id, ...])
+    except (msgspec.ValidationError, UnicodeError):
+        raise click.BadParameter("a device's id is UTF-8 text of 1 to 256 characters") from None
 
 
 def read_settings(**options: object) -> Settings:

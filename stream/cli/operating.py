@@ -7,11 +7,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
-import msgspec
 
 from models.errors import UserError
-from models.schema import Id
-from stream.cli.common import plain, read_settings
+from stream.cli.common import device_ids, plain, read_settings
 
 _OUT_OF_REACH = [
     "what your consumers, mirrors and backups have copied, Redis's snapshots among them",
@@ -40,16 +38,12 @@ def doctor() -> None:
 
 
 @click.command()
-@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True)
+@click.argument("devices", metavar="DEVICE...", nargs=-1, required=True, callback=device_ids)
 def forget(devices: tuple[str, ...]) -> None:
     """Clear what deixis holds of these devices, for good, and say what it cannot reach. Safe to repeat."""
     from stream.kafka.commands import run
     from stream.operations import forgetting
 
-    try:
-        msgspec.json.decode(msgspec.json.encode(devices), type=list[Id])
-    except (msgspec.ValidationError, UnicodeError):
-        raise UserError("a device's id is UTF-8 text of 1 to 256 characters") from None
     try:
         done = run(forgetting.forget(read_settings(), devices))
     except KeyboardInterrupt:

@@ -18,7 +18,7 @@ from models.readers import read_examples
 from models.tables import aligned
 from models.tally import SEGMENTS
 from models.verification import load_verified
-from stream.cli.common import Number, json_option, plain, print_json, read_settings, warn
+from stream.cli.common import Number, device_ids, json_option, plain, print_json, read_settings, warn
 from stream.cli.window import Window, window_options
 from stream.core.forgetting import hashed
 from stream.core.rollout import Plan, Release, Trial
@@ -63,7 +63,14 @@ def deploy(bundle: Path, wait: int) -> None:
 @rollout.command()
 @bundle_argument
 @percent_option(help="Of devices. [default: 5, or none with --device]")
-@click.option("--device", "devices", metavar="ID", multiple=True, help="This device too; may be repeated.")
+@click.option(
+    "--device",
+    "devices",
+    metavar="ID",
+    multiple=True,
+    callback=device_ids,
+    help="This device too; may be repeated.",
+)
 @wait_option
 def canary(bundle: Path, percent: float | None, devices: tuple[str, ...], wait: int) -> None:
     """Serve DIR to some devices. A larger share keeps those of a smaller."""

@@ -13,9 +13,8 @@ from msgspec.structs import replace
 
 from stream.core.events import Utterance, rescaled, unreadable_change
 
-_DEVICE_FIELD = re.compile(
-    rb'"device_id"\s{0,99}:\s{0,99}"(?:[^"\\]|\\.){1,3072}"'
-)  # In JSON that is cut short.
+# Finds it even in JSON that is cut short.
+_DEVICE_FIELD = re.compile(rb'"device_id"\s{0,99}:\s{0,99}"(?:[^"\\]|\\.){1,3072}"')
 
 
 class Forgetting(Struct, frozen=True, kw_only=True):
