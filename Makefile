@@ -14,7 +14,7 @@ demo: .venv/demo.ok  ## The real worker on embedded servers.
 	@$(BIN)/python -m stream.demo
 
 test: .venv/dev.ok  ## On real servers where java, mvn, redis-server and prometheus are installed.
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 3 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 4 --dist loadgroup
 
 stack: .venv/demo.ok  ## Kafka, Redis, workers, simulated traffic and Prometheus as local processes, until Ctrl-C.
 	@$(BIN)/python -m deploy.local $(OPTIONS)

@@ -17,8 +17,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_OPERATING = re.compile(r"test_(manual|secured_\w+|rollout_live|doctor)\.py")
-_NICENESS = {"workers": 0, "operating": 5, "rest": 19}
+_GROUPS = {
+    "operating": r"test_(manual|secured_\w+|rollout_live|doctor)\.py",
+    "training": r"models/test_(dialogue|training|own_data)\.py",
+}
+_NICENESS = {"workers": 0, "operating": 5, "training": 19, "rest": 19}
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
@@ -30,10 +33,11 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests of running workers mostly wait, so `make test` runs three groups side by side."""
+    """Tests of running workers mostly wait, so `make test` runs four groups side by side."""
     for item in items:
         is_served = {"kafka", "own_redis"} & {*item.fixturenames} or item.path.parent.name == "faults"
-        group = "operating" if _OPERATING.search(item.nodeid) else "workers" if is_served else "rest"
+        group = next((name for name, files in _GROUPS.items() if re.search(files, item.nodeid)), None)
+        group = group or ("workers" if is_served else "rest")
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(group))
 
