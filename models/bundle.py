@@ -181,11 +181,8 @@ def shelve(folder: Path, successor: str) -> Path | None:
 
 def locate(folder: Path, name: str) -> Path:
     """Where the bundle of this name that was in the folder is now."""
-    return (
-        shelf
-        if ((shelf := _shelf(folder, name)) / _MANIFEST).exists() and not _holds(folder, name)
-        else folder
-    )
+    shelf = _shelf(folder, name)
+    return shelf if (shelf / _MANIFEST).exists() and not _holds(folder, name) else folder
 
 
 def _holds(folder: Path, name: str) -> bool:

@@ -18,6 +18,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def unset_settings() -> list[str]:
+    """They may belong to a real deployment. Gives their names."""
+    names = sorted(name for name in os.environ if name.startswith("DEIXIS_") and name != "DEIXIS_DEVICE")
+    for name in names:
+        del os.environ[name]
+    return names
+
+
 class Worker:
     """`faust -A stream.app worker`, as a child process."""
 

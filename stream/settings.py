@@ -178,6 +178,11 @@ class Settings(Struct, frozen=True):
         """A topic, consumer group or Redis key, in this deployment's namespace."""
         return f"{self.namespace}.{name}" if self.namespace else name
 
+    @property
+    def group(self) -> str:
+        """The workers' consumer group."""
+        return self.qualified("deixis")
+
     def dialogues(self, model_turns: int) -> Dialogues:
         return Dialogues(1000 * self.dialogue_silence_s, min(self.dialogue_turns, model_turns))
 

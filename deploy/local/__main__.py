@@ -1,7 +1,6 @@
 """`make stack`."""
 
 import math
-import os
 import signal
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import click
 from deploy.local.servers import wait_for
 from deploy.local.stack import Stack, say
 from models.errors import UserError
+from stream.process import unset_settings
 
 TRAFFIC_SECONDS = 1800
 _STOPS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
@@ -30,10 +30,7 @@ def _stop(*_: object) -> None:
 
 
 def _run(folder: Path, seconds: int | None) -> None:
-    # They may belong to a real deployment.
-    foreign = sorted(name for name in os.environ if name.startswith("DEIXIS_") and name != "DEIXIS_DEVICE")
-    for name in foreign:
-        del os.environ[name]
+    foreign = unset_settings()
     with Stack(folder) as stack:
         try:
             say("Logs", f"{folder}, removed at the end with all the data")

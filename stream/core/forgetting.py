@@ -71,9 +71,11 @@ class Forgotten:
 
     def covers_record(self, key: bytes | None, value: bytes | None, record_time: int) -> bool:
         """For one that may not be a valid event. Its key and its value may each name a device."""
+        if not self:
+            return False
         salvaged = b"{%b}" % field[0] if (field := _DEVICE_FIELD.search(value or b"")) else b""
         named = (unreadable_change(key, each, 0, record_time) for each in (value or b"", salvaged, b""))
-        return bool(self) and any(
+        return any(
             self.covers(change.device_id, change.timestamp, rescaled(record_time))
             for change in named
             if change

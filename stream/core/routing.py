@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from models.bundle import Spec
+from models.errors import some_of
 from models.schema import OUT_OF_SCOPE, Prediction, Referent, Slot
 from stream.core.join import Context, Joined
 
@@ -85,9 +86,7 @@ class Router:
         self._route_of = {intent: route or FALLBACK for intent, route in matched.items()}
 
     def advice(self) -> str | None:
-        named = ", ".join(self.unrouted[:5]) + (
-            f" and {len(self.unrouted) - 5} more" if self.unrouted[5:] else ""
-        )
+        named = some_of(self.unrouted, 5)
         return f"no route in DEIXIS_ROUTES takes {named}, so fallback does" if self.unrouted else None
 
     def intent_events(

@@ -1,7 +1,6 @@
 """Says the same words to different screens and prompts, and prints what the worker makes of them."""
 
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from stream.clock import now_ms
 from stream.demo import monitoring
 from stream.demo.local import EmbeddedBroker, embedded_redis
 from stream.kafka.topics import Topics
-from stream.process import Worker
+from stream.process import Worker, unset_settings
 from stream.settings import Settings
 
 Event = dict[str, Any]
@@ -106,8 +105,7 @@ def show(answers: dict[str, tuple[str, Event]]) -> None:
 
 def main() -> None:
     print("Starting an embedded Kafka and Redis, and `faust -A stream.app worker` ...", flush=True)
-    for variable in [name for name in os.environ if name.startswith("DEIXIS_") and name != "DEIXIS_DEVICE"]:
-        del os.environ[variable]  # They may belong to a real deployment.
+    unset_settings()
     with ExitStack() as stack:
         broker, redis_url = EmbeddedBroker(), stack.enter_context(embedded_redis())
         topics = Topics(Settings(), Settings().load_routes())

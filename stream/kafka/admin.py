@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from models.errors import UserError
+from models.errors import UserError, some_of
 from stream.addresses import Server
 from stream.kafka.aiokafka_support import known_brokers, look_up, poll, read_carefully, stop_consumer
 from stream.kafka.connection import client_options, diagnose
@@ -103,7 +103,7 @@ async def count_workers(settings: Settings) -> int:
     """The members of their consumer group. None count where Kafka will not say."""
     async with _admin(settings) as admin:
         with suppress(errors.BrokerResponseError, errors.IncompatibleBrokerVersion):
-            (found,) = await admin.describe_consumer_groups([settings.qualified("deixis")])
+            (found,) = await admin.describe_consumer_groups([settings.group])
             return len(found.to_object()["groups"][0]["members"])
     return 0
 
@@ -113,15 +113,22 @@ async def require_reading(settings: Settings, topics: Topics) -> None:
     names = *topics.inputs, *topics.monitoring, topics.rollouts, topics.forgotten
     partitions = [TopicPartition(name, 0) for name in names]
     read_carefully()
-    consumer = AIOKafkaConsumer(
-        **client_options(settings), group_id=settings.qualified("deixis"), enable_auto_commit=False
-    )
+    async with group_offsets(settings, settings.group, partitions) as consumer:
+        await poll(consumer, 0.5, most_bytes=1)
+        await consumer.committed(partitions[0])
+
+
+@asynccontextmanager
+async def group_offsets(
+    settings: Settings, group: str, partitions: list[TopicPartition]
+) -> AsyncIterator[AIOKafkaConsumer]:
+    """A consumer that has the group's offsets and is no member of it."""
+    consumer = AIOKafkaConsumer(**client_options(settings), group_id=group, enable_auto_commit=False)
     try:
         async with asyncio.timeout(_TIMEOUT):
             await consumer.start()
             consumer.assign(partitions)
-            await poll(consumer, 0.5, most_bytes=1)
-            await consumer.committed(partitions[0])
+            yield consumer
     finally:
         await stop_consumer(consumer)
 
@@ -131,10 +138,6 @@ def require(names: Sequence[str], existing: Container[str]) -> None:
         raise UserError(
             f"Kafka has no topic {some_of(missing)} that this user may see: run `deixis topics create`"
         )
-
-
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 async def _brokers(admin: AIOKafkaAdminClient) -> list[Server]:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from aiokafka.errors import KafkaError
 
-from models.errors import UserError
+from models.errors import UserError, some_of
 from models.verification import load_verified
 from stream.core.routing import Router
 from stream.kafka import admin, connection
@@ -125,7 +125,7 @@ def _unwise(topics: Topics, cluster: Cluster) -> Iterator[str]:
             name for name in others if kept[name] > kept.get(topics.forgotten, math.inf)
         ],
     }
-    return (f"{admin.some_of(sorted(names))}: {fault}" for fault, names in faults.items() if names)
+    return (f"{some_of(sorted(names))}: {fault}" for fault, names in faults.items() if names)
 
 
 async def _model(settings: Settings) -> AsyncIterator[_Found]:

@@ -3,7 +3,6 @@
 Each cause has a consumer group, whose offsets say which of its letters have been sent again.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -14,9 +13,7 @@ from msgspec.structs import replace
 
 from models.errors import UserError
 from stream.core.events import MENDABLE
-from stream.kafka.admin import partitions_of
-from stream.kafka.aiokafka_support import stop_consumer
-from stream.kafka.connection import client_options
+from stream.kafka.admin import group_offsets, partitions_of
 from stream.kafka.dead_letters import Received
 from stream.kafka.logs import Chunk, Offsets, read_spans
 from stream.kafka.orders import read_orders
@@ -131,15 +128,9 @@ class DeadLetters:
     @asynccontextmanager
     async def _group(self, cause: str, partitions: list[TopicPartition]) -> AsyncIterator[AIOKafkaConsumer]:
         name = self._settings.qualified(f"deixis.resent.{cause}")
-        consumer = AIOKafkaConsumer(**client_options(self._settings), group_id=name, enable_auto_commit=False)
-        try:
-            async with asyncio.timeout(_PATIENCE):
-                await consumer.start()
-                consumer.assign(partitions)
-                consumer.pause(*partitions)
-                yield consumer
-        finally:
-            await stop_consumer(consumer)
+        async with group_offsets(self._settings, name, partitions) as consumer:
+            consumer.pause(*partitions)
+            yield consumer
 
 
 def _pack(records: Iterable[Record], now: int) -> Iterator[Message]:

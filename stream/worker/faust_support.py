@@ -80,7 +80,7 @@ class App(faust.App):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(
-            settings.qualified("deixis"),
+            settings.group,
             broker=[f"kafka://{server}" for server in settings.brokers()],
             Worker=_Worker,
             env_prefix="DEIXIS_FAUST_",  # Or a stray BROKER_URL, meant for something else, would win.

@@ -39,7 +39,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
         read_carefully()
         self._consumer = AIOKafkaConsumer(
             **client_options(settings),
-            group_id=settings.qualified("deixis"),
+            group_id=settings.group,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",  # Or deleted records would be passed over in silence.

@@ -38,7 +38,7 @@ class Refusals:
             waiting = self._waiting[held.partition]
             while waiting and waiting[0].record.offset < held.next_offset:
                 letters.append(waiting.popleft())
-        return list(map(self._veiled, letters)) if self._forgotten else letters
+        return list(map(self._veiled, letters))
 
     def _veiled(self, letter: DeadLetter) -> DeadLetter:
         record = letter.record
