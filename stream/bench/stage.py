@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -24,7 +25,7 @@ from stream.kafka.topics import Topics
 from stream.redis.checks import info, require_redis
 from stream.redis.client import FAILURES, run_all
 from stream.redis.connection import connect
-from stream.settings import Settings, variable_of
+from stream.settings import VARIABLES, Settings, variable_of
 
 log = logging.getLogger("deixis.bench")
 
@@ -67,13 +68,11 @@ class Stage:
     def environment(self) -> dict[str, str]:
         """For a worker that runs in another folder."""
         settings = self.settings
-        files = [name for name in settings.__struct_fields__ if name.endswith("_file")]
-        paths = {name: getattr(settings, name) for name in ("model", "routes", "reference", *files)}
-        values = {
-            name: getattr(settings, name) for name in ("broker", "redis_url", "namespace", "screen_max_age_s")
-        }
-        values |= {name: Path(path).resolve() for name, path in paths.items() if path}
-        return {variable_of(name): str(value) for name, value in values.items()}
+        paths = {variable_of(name): getattr(settings, name) for name in ("model", "routes", "reference")}
+        paths |= {name: os.environ.get(name, "").strip() for name in VARIABLES if name.endswith("_FILE")}
+        shared = "broker", "redis_url", "namespace", "screen_max_age_s"
+        values = {variable_of(name): str(getattr(settings, name)) for name in shared}
+        return values | {name: str(Path(path).resolve()) for name, path in paths.items() if path}
 
     async def send(self, events: Sequence[Event]) -> None:
         """Kafka does not order one topic against another, so the context goes first."""

@@ -38,7 +38,7 @@ def device_ids(context: click.Context, parameter: click.Parameter, ids: tuple[st
 
 def read_settings(**options: object) -> Settings:
     """Options that were given override the environment."""
-    given = {variable_of(name): str(value) for name, value in options.items() if value is not None}
+    given = {variable_of(name): str(value) for name, value in options.items() if value}
     return Settings.from_environment({**os.environ, **given})
 
 

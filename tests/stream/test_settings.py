@@ -1,6 +1,8 @@
 import pytest
 
 from models.errors import UserError
+from stream.bench.stage import Stage
+from stream.cli.common import read_settings
 from stream.kafka.topics import Topics
 from stream.settings import Settings
 
@@ -68,3 +70,15 @@ def test_redis_addresses(url, servers, first):
 def test_two_topics_cannot_share_a_name():
     with pytest.raises(UserError, match=r"both named nlu\.samples"):
         Topics(Settings(labels_topic="nlu.samples"), {})
+
+
+def test_an_empty_option_leaves_the_setting(monkeypatch):
+    monkeypatch.setenv("DEIXIS_MODEL", "mine")
+    assert (read_settings(model="").model, read_settings(model="other").model) == ("mine", "other")
+
+
+def test_the_benchmarks_worker_finds_a_password_file_from_its_own_folder(monkeypatch, tmp_path):
+    (path := tmp_path / "password.txt").write_text("hunter2")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DEIXIS_REDIS_PASSWORD_FILE", path.name)
+    assert Stage(read_settings()).environment()["DEIXIS_REDIS_PASSWORD_FILE"] == str(path.resolve())
