@@ -11,8 +11,8 @@ Format 1, under the deployment's namespace:
 The two keys share a cluster slot.
 """
 
+import asyncio
 import secrets
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -141,9 +141,10 @@ class Board:
         return *self._scripts[script], 2, *self._keys, *arguments
 
     async def _call(self, script: str, *arguments: bytes | str | int) -> Any:
-        began = time.monotonic()
+        clock = asyncio.get_running_loop().time
+        began = clock()
         (reply,) = await run_all(self._redis, [self._command(script, *arguments)])
-        self._round_trips.append(time.monotonic() - began)
+        self._round_trips.append(clock() - began)
         return reply
 
     def _note(self, flat: list[bytes]) -> None:

@@ -1,12 +1,13 @@
 """The time rules, one story each."""
 
 import json
+import time
 from contextlib import ExitStack, closing
 
 import pytest
 
 from stream.core import progress
-from stream.redis import store
+from stream.redis import board, client, store
 from tests.support.events import T0, interleaved, right_contexts, screen, utterance
 from tests.support.simulation import World
 
@@ -37,6 +38,16 @@ def pass_time(world, worker, seconds):
     for _ in range(round(seconds * 10)):
         world.now += 0.1
         worker.step()
+
+
+def test_a_busy_machine_changes_nothing_in_a_simulation(world, monkeypatch):
+    run = client._run_on_server
+    monkeypatch.setattr(client, "_run_on_server", lambda *call: time.sleep(board.SLOW + 0.01) or run(*call))
+    world.send(screen("a", 0), utterance("u", 5))
+    for _ in range(2):
+        world.workers[0].step()
+    assert world.contexts() == {"u": ("joined", "a")}
+    assert not world.workers[0].store.board.is_slow
 
 
 def test_either_side_of_each_boundary(world):

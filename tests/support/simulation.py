@@ -20,6 +20,13 @@ from stream.worker.join.joiner import Joiner
 from tests.support.events import T0, topic_of
 
 
+class _PatientLoop(asyncio.SelectorEventLoop):
+    """Its clock all but stands still, so that a busy machine trips no timeout. A real hang still ends."""
+
+    def time(self):
+        return super().time() / 200
+
+
 class _Kafka:
     """As much of aiokafka's consumer and of a Prober as an Assignment uses."""
 
@@ -130,7 +137,7 @@ class World:
         self.sent, self.batches, self.dead_letters = [], [], []
         self.answers = []  # Each with how many events had been sent by then.
         self.now, self.epoch_ms = 0.0, T0
-        self._runner = asyncio.Runner()
+        self._runner = asyncio.Runner(loop_factory=_PatientLoop)
         self.run = self._runner.run
         self.redis = connect(self.settings)
         self.assign(lambda partition: 0)
