@@ -4,12 +4,14 @@ import math
 import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import click
 import msgspec
 
 from models.bundle import Bundle
+from models.errors import UserError
 from models.model import Model
 from models.schema import Id
 from stream.garbage import collect_seldom
@@ -17,6 +19,9 @@ from stream.settings import Settings, variable_of
 
 model_option = click.option(
     "--model", metavar="DIR", help="A model bundle. [default: DEIXIS_MODEL, or the starter model]"
+)
+serving_option = click.option(
+    "--model", metavar="DIR", help="A model bundle. [default: with Kafka, any rolled out; else DEIXIS_MODEL]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, with figures from 0 to 1.")
 
@@ -40,6 +45,25 @@ def read_settings(**options: object) -> Settings:
     """Options that were given override the environment."""
     given = {variable_of(name): str(value) for name, value in options.items() if value}
     return Settings.from_environment({**os.environ, **given})
+
+
+def serving_settings(model: str | None, is_live: bool) -> Settings:
+    """With the model that was given; or else, for a command that uses Kafka, the one that was rolled out."""
+    settings = read_settings(model=model)
+    if model or not is_live:
+        return settings
+    from stream.kafka.commands import run
+    from stream.kafka.orders import read_plan
+
+    if not (release := run(read_plan(settings)).serving):
+        return settings
+    for candidate in (settings.serving(release), settings):  # DEIXIS_MODEL may be a copy of it.
+        with suppress(UserError):
+            if load_bundle(candidate).name == release.name:
+                return candidate
+    raise UserError(
+        plain(f"the workers serve {release.name}, which is not in {release.folder} here: give --model DIR")
+    )
 
 
 def load_bundle(settings: Settings) -> Bundle:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from models.errors import UserError
 from models.files import replacing
 from models.schema import OUT_OF_SCOPE
-from stream.cli.common import load_bundle, model_option, read_settings, warn
+from stream.cli.common import load_bundle, model_option, read_settings, serving_option, serving_settings, warn
 from stream.cli.window import Window, window_options
 from stream.clock import now_ms
 from stream.quality.records import Label, Sample
@@ -105,7 +105,7 @@ def labels() -> None:
 
 
 @labels.command("import")
-@model_option
+@serving_option
 @click.option("--out", type=Path, metavar="FILE", help="Write them here as JSON Lines, and not to Kafka.")
 @click.argument("file")
 def import_labels(model: str | None, out: Path | None, file: str) -> None:
@@ -115,8 +115,8 @@ def import_labels(model: str | None, out: Path | None, file: str) -> None:
     """
     from stream.labelling.importing import read_labels, send_labels
 
-    settings = read_settings(model=model)
-    found, spec = read_labels(file), load_bundle(settings).spec
+    found, settings = read_labels(file), serving_settings(model, is_live=not out)
+    spec = load_bundle(settings).spec
     names = Counter(label.intent for label in found if label.intent not in (*spec.intents, OUT_OF_SCOPE))
     names.update(slot.label for label in found for slot in label.spans or () if slot.label not in spec.slots)
     if new := [name for name, _ in names.most_common()]:

@@ -7,7 +7,15 @@ import click
 from models.bundle import STARTER
 from models.errors import UserError
 from models.files import replacing
-from stream.cli.common import json_option, load_bundle, load_model, model_option, print_json, read_settings
+from stream.cli.common import (
+    json_option,
+    load_bundle,
+    load_model,
+    print_json,
+    read_settings,
+    serving_option,
+    serving_settings,
+)
 from stream.cli.window import Window, window_options
 from stream.clock import now_ms
 
@@ -16,7 +24,7 @@ _LEAST_REFERENCE = 200
 
 @click.command()
 @window_options(hours=24)
-@model_option
+@serving_option
 @json_option
 @click.option("--html", type=Path, metavar="FILE", help="Also write one self-contained page, with plots.")
 def report(window: Window, model: str | None, as_json: bool, html: Path | None) -> None:
@@ -26,7 +34,7 @@ def report(window: Window, model: str | None, as_json: bool, html: Path | None) 
     """
     from stream.report import figures, text
 
-    settings = read_settings(model=model)
+    settings = serving_settings(model, is_live=window.archive.files is None)
     name = load_bundle(settings).name
     if html:
         window.archive.protect(html)
@@ -46,7 +54,7 @@ def report(window: Window, model: str | None, as_json: bool, html: Path | None) 
 
 @click.command()
 @window_options(hours=7 * 24)
-@model_option
+@serving_option
 @click.option("--examples", metavar="FILE", help="Make it from these examples, and not from traffic.")
 @click.option(
     "--out", type=Path, metavar="FILE", help="[default: DEIXIS_REFERENCE, or the one in the bundle]"
@@ -60,7 +68,7 @@ def reference(window: Window, model: str | None, examples: str | None, out: Path
     from models.drift_reference import Reference
     from stream.report.references import of_traffic
 
-    settings = read_settings(model=model)
+    settings = serving_settings(model, is_live=window.archive.files is None and not examples)
     out = out or settings.reference_path()
     if out.resolve().is_relative_to(STARTER.resolve()):
         raise UserError(

@@ -118,11 +118,11 @@ def reset(wait: int) -> None:
 def status(as_json: bool) -> None:
     """Show the plan, and what each worker serves."""
     from stream.kafka.commands import run
-    from stream.kafka.orders import read_orders
+    from stream.kafka.orders import read_plan
     from stream.operations.orders import workers
 
     settings = read_settings()
-    plan = run(read_orders(settings)).plan
+    plan = run(read_plan(settings))
     if as_json:
         print_json({"plan": plan, "workers": run(workers(settings))})
         return

@@ -10,7 +10,7 @@ from stream.core.events import UNREADABLE
 from stream.core.forgetting import Forgotten
 from stream.kafka.commands import run
 from stream.kafka.follower import Follower
-from stream.kafka.orders import read_orders
+from stream.kafka.orders import read_forgotten
 from stream.kafka.topics import Topics
 from stream.quality.records import Kind, Raw
 from stream.settings import Settings
@@ -26,7 +26,7 @@ def read_topics(
     topics = {kind: topic for topic, kind in Topics(settings, {}).monitoring.items()}
 
     async def read() -> None:
-        forgotten = (await read_orders(settings)).forgotten
+        forgotten = await read_forgotten(settings)
         async with aclosing(Follower(settings, {topics[kind]: kind for kind in kinds}, since)) as follower:
             async for kind, partition, raws in follower.catch_up():
                 kept = [raw for raw in raws if not _is_forgotten(raw, forgotten)] if forgotten else raws

@@ -21,9 +21,10 @@ _plans, _forgettings = msgspec.json.Decoder(Plan), msgspec.json.Decoder(Forgetti
 class Orders:
     """Commands write to partition 0, so one offset says how far each topic has been read."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, only: str | None = None) -> None:
+        """With `only`, it reads that topic alone."""
         self._topics = topics = Topics(settings, {})
-        names = [topics.rollouts, topics.forgotten]
+        names = [only] if only else [topics.rollouts, topics.forgotten]
         self._follower = Follower(settings, dict.fromkeys(names), since=0, may_lack=names)
         self.plan, self.forgotten = Plan(), Forgotten()
         self.plan_offset = self.forgotten_offset = -1
@@ -52,7 +53,15 @@ class Orders:
             self.forgotten_offset = offset
 
 
-async def read_orders(settings: Settings) -> Orders:
-    async with aclosing(Orders(settings)) as orders:
+async def read_orders(settings: Settings, topic: str) -> Orders:
+    async with aclosing(Orders(settings, topic)) as orders:
         await orders.catch_up()
     return orders
+
+
+async def read_plan(settings: Settings) -> Plan:
+    return (await read_orders(settings, Topics(settings, {}).rollouts)).plan
+
+
+async def read_forgotten(settings: Settings) -> Forgotten:
+    return (await read_orders(settings, Topics(settings, {}).forgotten)).forgotten

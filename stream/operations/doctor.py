@@ -13,7 +13,7 @@ from models.verification import load_verified
 from stream.core.routing import Router
 from stream.kafka import admin, connection
 from stream.kafka.admin import Cluster
-from stream.kafka.orders import read_orders
+from stream.kafka.orders import read_plan
 from stream.kafka.topics import Topics
 from stream.operations.orders import workers
 from stream.redis.checks import require_redis
@@ -132,7 +132,7 @@ async def _model(settings: Settings) -> AsyncIterator[_Found]:
     """The one that a worker here would serve."""
     planned = None
     with suppress(UserError, KafkaError):  # Found above.
-        planned = (await read_orders(settings)).plan.serving
+        planned = (await read_plan(settings)).serving
     settings = settings.serving(planned)
     model = load_verified(Path(settings.model), settings.device, planned.name if planned else None)
     if advice := Router(settings.load_routes(), model.name, model.spec).advice():

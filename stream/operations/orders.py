@@ -24,11 +24,11 @@ _DIED = "it stopped while loading the model, perhaps for lack of memory"
 
 
 async def give(settings: Settings, topic: str, records: Sequence[Keyed]) -> Orders:
-    """Gives the orders as they then stand."""
+    """Gives that topic's orders as they then stand."""
     await partitions_of(settings, topic)
     async with aclosing(Sender(settings)) as sender:
         await sender.send_to({(topic, 0): list(records)})
-    return await read_orders(settings)
+    return await read_orders(settings, topic)
 
 
 async def wait_for(settings: Settings, has_taken: Callable[[Report], bool], seconds: float) -> list[Report]:

@@ -16,7 +16,7 @@ from stream.core.events import MENDABLE
 from stream.kafka.admin import group_offsets, partitions_of
 from stream.kafka.dead_letters import Received
 from stream.kafka.logs import Chunk, Offsets, read_spans
-from stream.kafka.orders import read_orders
+from stream.kafka.orders import read_forgotten
 from stream.kafka.outbox import Outbox, Place
 from stream.kafka.records import Message, Record
 from stream.kafka.topics import Topics
@@ -38,7 +38,7 @@ class DeadLetters:
 
     async def open(self) -> None:
         partitions = await partitions_of(self._settings, self._topics.dead_letters)
-        self._forgotten = (await read_orders(self._settings)).forgotten
+        self._forgotten = await read_forgotten(self._settings)
         self._resent: dict[str, Offsets] = {}
         for cause in MENDABLE:
             async with self._group(cause, partitions) as group:

@@ -8,7 +8,7 @@ import msgspec
 
 from models.errors import UserError
 from stream.core.rollout import Plan
-from stream.kafka.orders import PLAN_KEY, read_orders
+from stream.kafka.orders import PLAN_KEY, read_plan
 from stream.kafka.topics import Topics
 from stream.operations.orders import give, require_every_report, wait_for
 from stream.redis.roster import Report
@@ -19,13 +19,13 @@ _UNDO_WITHIN = 5.0  # Seconds that it waits for the workers. They go back whethe
 
 async def advance(settings: Settings, change: Callable[[Plan], Plan], seconds: float) -> list[Report]:
     """Raises UserError, with the old plan in force, unless every running worker follows."""
-    before = (await read_orders(settings)).plan
+    before = await read_plan(settings)
     plan = change(before)
     await require_every_report(settings)
     try:
         return await _followed(settings, await _write(settings, plan), seconds)
     except (UserError, asyncio.CancelledError) as error:  # The second is Ctrl-C.
-        if (await read_orders(settings)).plan != plan:
+        if await read_plan(settings) != plan:
             raise
         offset = await _write(settings, before)
         with suppress(UserError):
@@ -35,7 +35,7 @@ async def advance(settings: Settings, change: Callable[[Plan], Plan], seconds: f
 
 async def roll_back(settings: Settings, seconds: float) -> list[Report]:
     """It stands even if a worker cannot follow, or Redis cannot say."""
-    plan = (await read_orders(settings)).plan.rolled_back()
+    plan = (await read_plan(settings)).rolled_back()
     offset = await _write(settings, plan)
     try:
         reports = await _followed(settings, offset, seconds)

@@ -66,6 +66,17 @@ def test_shadow_canary_promotion_and_rollback(real_kafka, deployment, starter, t
     assert "no earlier model" in deployment.run("rollout", "rollback", status=1)
 
 
+def test_commands_that_use_kafka_take_the_model_that_was_rolled_out(real_kafka, deployment, tmp_path):
+    new = bundles.variation(folder := tmp_path / "new")
+    deployment.create_topics()
+    deployment.run("rollout", "deploy", folder)
+    assert f"0 answers of {new}" in deployment.run("reference", "--out", tmp_path / "week", status=1)
+    copy = folder.rename(tmp_path / "copy")
+    assert f"the workers serve {new}, which is not in {folder}" in deployment.run("report", status=1)
+    deployment.environment["DEIXIS_MODEL"] = str(copy)
+    assert f"0 answers of {new}" in deployment.run("reference", status=1)
+
+
 def test_a_bad_bundle_leaves_the_old_one_serving(real_kafka, deployment, starter, tmp_path):
     good, bad = bundles.variation(tmp_path / "good"), bundles.broken(tmp_path / "bad", "not a number")
     deployment.create_topics()
