@@ -12,12 +12,10 @@ import click
 from models.errors import UserError
 from stream.cli.common import Number, read_settings, warn
 from stream.clock import now_ms
-from stream.core.durations import HOUR
+from stream.core.durations import END_OF_TIME, HOUR
 
 if TYPE_CHECKING:
     from stream.archive import Archive
-
-_FOREVER = 10**14
 
 
 class Window(NamedTuple):
@@ -27,7 +25,7 @@ class Window(NamedTuple):
 
     def bounds(self) -> tuple[int, int]:
         """Files have to be read once more, to find where they end."""
-        end = self.end or (self.archive.end() or now_ms() if self.span else _FOREVER)
+        end = self.end or (self.archive.end() or now_ms() if self.span else END_OF_TIME)
         return max(0, end - self.span) if self.span else 0, end
 
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from models.schema import Acts, Alternative, Id, Items, Speech, Text
+from stream.core.durations import END_OF_TIME
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -140,7 +141,7 @@ def decode_utterance(
         event.text,
         event.screen_id,
         offset,
-        record_time if 10**10 <= record_time < 10**14 else rescaled(record_time) or timestamp,
+        record_time if 10**10 <= record_time < END_OF_TIME else rescaled(record_time) or timestamp,
         event.timestamp is not None,
         event.session_id,
         event.confidence,
@@ -210,7 +211,7 @@ def _depth(value: bytes) -> int:
 
 def rescaled(record_time: int) -> int:
     """Where a record's time only stands in, one in the wrong unit is still the best guide."""
-    while record_time >= 10**14:
+    while record_time >= END_OF_TIME:
         record_time //= 1000
     return 1000 * record_time if 10**9 <= record_time < 10**10 else max(0, record_time)
 
@@ -220,7 +221,7 @@ def _milliseconds(timestamp: _Timestamp, record_time: int) -> int:
         timestamp = record_time
     elif isinstance(timestamp, datetime):
         timestamp = (timestamp - _EPOCH) // timedelta(milliseconds=1)
-    if 10**10 <= timestamp < 10**14 or 0 <= timestamp < 10**9:
+    if 10**10 <= timestamp < END_OF_TIME or 0 <= timestamp < 10**9:
         return int(timestamp)
     found = (
         "is before 1970" if timestamp < 0 else "is in seconds" if timestamp < 10**10 else "is in a finer unit"

@@ -22,6 +22,10 @@ class Record(Struct, frozen=True, gc=False):
     headers: Sequence[Header] = ()
     size: int = 0  # In bytes, where it was read from Kafka.
 
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.topic, self.partition, self.offset
+
 
 def size_of_headers(headers: Iterable[Header]) -> int:
     return sum(_HEADER_BYTES + len(name) + len(value or b"") for name, value in headers)

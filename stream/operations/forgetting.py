@@ -8,13 +8,14 @@ worker has it.
 import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from aiokafka.errors import KafkaTimeoutError
 
 from models.errors import UserError
 from stream.clock import now_ms
+from stream.core.durations import END_OF_TIME
 from stream.core.forgetting import Forgetting, hashed
 from stream.kafka.admin import describe, partitions_of
 from stream.kafka.logs import Prober
@@ -28,6 +29,7 @@ from stream.settings import Settings
 
 _PATIENCE = 30.0
 _AHEAD_MS = 3000
+_Answer = TypeVar("_Answer")
 
 
 class Forgot(NamedTuple):
@@ -40,8 +42,9 @@ class Forgot(NamedTuple):
 
 async def forget(settings: Settings, devices: Sequence[str]) -> Forgot:
     topics = Topics(settings, settings.load_routes())
-    ends, until = await _ends(settings, topics.utterances), now_ms() + _AHEAD_MS
-    orders = [Forgetting(device_hash=hashed(device), until=until, ends=ends) for device in devices]
+    ends, latest = await _extent(settings, topics.inputs)
+    until = now_ms() + _AHEAD_MS
+    orders = [Forgetting(device_hash=hashed(d), until=until, ends=ends, latest=latest) for d in devices]
     records = [(order.device_hash.encode(), msgspec.json.encode(order)) for order in orders]
     given = await give(settings, topics.forgotten, records)
     offset = given.forgotten_offset
@@ -69,9 +72,22 @@ async def forget(settings: Settings, devices: Sequence[str]) -> Forgot:
     return Forgot(until, entries, len(reports), {t: life and until + life for t, life in lifetimes.items()})
 
 
-async def _ends(settings: Settings, topic: str) -> tuple[int, ...]:
-    partitions = await partitions_of(settings, topic)
+async def _extent(settings: Settings, topics: Sequence[str]) -> tuple[dict[str, tuple[int, ...]], int]:
+    """Where the topics' partitions end, and a time that none of their records is later than."""
+    partitions = await partitions_of(settings, *topics)
     async with aclosing(Prober(settings, "read_uncommitted")) as prober:
-        if (ends := await prober.ends(partitions)) is None:
-            raise KafkaTimeoutError
-    return tuple(ends[partition] for partition in partitions)
+        ends = _answered(await prober.ends(partitions))
+        latest, stride = now_ms(), _AHEAD_MS
+        while latest < END_OF_TIME:
+            later = _answered(await prober.first_since(dict.fromkeys(partitions, latest + 1)))
+            if not any(later.values()):
+                break
+            latest, stride = max(first.timestamp for first in later.values() if first) + stride, 2 * stride
+    by_topic = {topic: tuple(ends[p] for p in sorted(partitions) if p.topic == topic) for topic in topics}
+    return by_topic, min(latest, END_OF_TIME)
+
+
+def _answered(answer: _Answer | None) -> _Answer:
+    if answer is None:
+        raise KafkaTimeoutError
+    return answer

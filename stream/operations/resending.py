@@ -98,7 +98,7 @@ class DeadLetters:
                         cause="foreign", message="not from this deployment, so never resent"
                     )
                 is_resent = record.offset < self._resent.get(received.cause, {}).get(partition, 0)
-                place = received.original.topic, received.original.partition, received.original.offset
+                place = received.original.place
                 if seen.get(place) == received.original.timestamp:
                     continue
                 seen[place] = received.original.timestamp
@@ -107,7 +107,7 @@ class DeadLetters:
             yield letters, {partition: next_offset}
 
     def _is_forgotten(self, record: Record) -> bool:
-        return self._forgotten.covers_record(record.key, record.value, record.timestamp)
+        return self._forgotten.covers_record(record.key, record.value, record.timestamp, record.place)
 
     async def _original(self, letter: Received, skip: Callable[[str], None]) -> Record | None:
         record = letter.original

@@ -9,13 +9,14 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from models.examples import LabelledSpan
 from models.schema import Alternative, Id, Items, Prediction, Prompt, Slot, Speech, Text, Turn
 from models.tally import Segment, Tally
+from stream.core.durations import END_OF_TIME
 from stream.core.events import BadRecord, decode_event, rescaled
 from stream.core.join import Context
 
 FORMAT = 1
 MOST_SLOTS = 2000
 
-Time = Annotated[int, Meta(ge=0, lt=10**14)]  # In epoch milliseconds.
+Time = Annotated[int, Meta(ge=0, lt=END_OF_TIME)]  # In epoch milliseconds.
 _LARGEST = 16 << 20  # A sample holds a screen, a prompt and earlier turns, each of which has its own limit.
 
 

@@ -65,7 +65,9 @@ def test_nothing_of_a_forgotten_device_comes_back_when_all_is_read_again(redis_u
         world.send_raw(world.topics.utterances, "gone", b"{said gone", T0)
         world.send_raw(world.topics.utterances, "", b'{"device_id": "gone", "text": "cut sh', T0)
         world.settle()
-        world.forgotten.add(Forgetting(device_hash=hashed("gone"), until=T0 + 5, ends=(4,)))
+        world.forgotten.add(
+            Forgetting(device_hash=hashed("gone"), until=T0 + 5, ends={world.topics.utterances: (4,)})
+        )
         late = utterance("late", 3, "said gone", "gone")
         world.send_raw(world.topics.utterances, "gone", json.dumps(late).encode(), T0 + 3)  # A slow clock.
 
@@ -86,6 +88,22 @@ def test_nothing_of_a_forgotten_device_comes_back_when_all_is_read_again(redis_u
 
         world.send(screen("new", 10, device="gone"), utterance("new", 11, device="gone"))
         assert world.settle()["new"] == ("joined", "new")
+
+
+@pytest.mark.parametrize("is_made_anew", [False, True])
+def test_nor_does_what_a_fast_clock_dated_after_the_forgetting(redis_url, is_made_anew):
+    with closing(World(redis_url, model_turns=3)) as world:
+        ends, at = dict.fromkeys(world.topics.inputs, (2,)), 900 if is_made_anew else 500
+        world.forgotten.add(Forgetting(device_hash=hashed("d1"), until=T0, ends=ends, latest=T0 + 600))
+        world.send(screen("s", at), prompt(at), utterance("u", at + 1))
+        world.send_raw(world.topics.utterances, "d1", b"{", T0 + at)
+        assert world.settle() == ({"u": ("joined", "s")} if is_made_anew else {})
+        assert {letter.cause for letter in world.dead_letters} == {
+            "not_json" if is_made_anew else "forgotten"
+        }
+        assert (":d1" in stored(redis_url, world.settings.namespace)[1]) == is_made_anew
+        world.send(utterance("next", at + 2))
+        assert world.settle()["next"] == (("joined", "s") if is_made_anew else ("none", None))
 
 
 def test_what_redis_or_a_worker_still_has_of_a_forgotten_device_is_not_used(redis_url):
@@ -121,6 +139,12 @@ def test_forget(real_kafka, deployment, tmp_path):
     deployment.send(
         [screen("s", at, SECRET, "gone"), prompt(at, "zanzibar?", "gone"), screen("s", at, device="kept")]
     )
+    fast_clock = deployment.producer()
+    for ahead in range(60_000, 1_800_000, 600_000):
+        shown = screen("s", at + ahead, SECRET, "gone")
+        fast_clock.produce(topics.screens, json.dumps(shown), "gone", timestamp=shown["timestamp"])
+    fast_clock.produce(topics.prompts, "{zanzibar", "gone", timestamp=T0 + at + 1_800_000)
+    assert fast_clock.flush(60) == 0
     deployment.send_raw([(topics.utterances, "gone", "{zanzibar"), (topics.utterances, "kept", "{")])
     for device in ("gone", "kept"):
         assert deployment.ask(utterance(device, at + 1, device=device))["context"]["status"] == "joined"
@@ -128,7 +152,7 @@ def test_forget(real_kafka, deployment, tmp_path):
     assert "anzibar" in stored(settings.redis_url, settings.namespace)[1]
 
     told = deployment.run("forget", "gone")
-    assert "deleted 3 screens, prompts and turns" in told
+    assert "deleted 7 screens, prompts and turns" in told
     assert (
         f"until {time.strftime('%Y-%m-%d', time.gmtime(time.time() + 32 * 86400))}: {topics.samples}" in told
     )
@@ -153,7 +177,7 @@ def test_forget(real_kafka, deployment, tmp_path):
         group.commit(offsets=deployment.partitions(group, topics.inputs), asynchronous=False)
     replayer = deployment.start()
     eventually(lambda: metric(replayer, "deixis_utterances_total") == 2)
-    eventually(lambda: metric(replayer, "deixis_dead_letters_total", cause="forgotten") == 2)
+    eventually(lambda: metric(replayer, "deixis_dead_letters_total", cause="forgotten") == 3)
     assert is_cleared()
     assert "sent 1 again" in deployment.run("dead-letters", "resend", "--all")
 

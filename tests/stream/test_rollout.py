@@ -173,10 +173,19 @@ def test_orders_of_format_1_still_open():
     ] == ["d1", "d4", "d6", "d8", "d9"]
     forgotten, order = (
         Forgotten(),
-        b'{"format": 1, "device_hash": "%b", "until": 7, "ends": [3, 0]}' % D1_HASH,
+        b'{"format": 1, "device_hash": "%b", "until": 7, "ends": {"t": [3, 0]}, "latest": 9}' % D1_HASH,
     )
     forgotten.add(msgspec.json.decode(order, type=Forgetting))
     assert (forgotten.until("d1"), forgotten.until("d2")) == (7, -1)
+    records = [
+        (9, "t", 0, 2),
+        (10, "t", 0, 2),
+        (9, "t", 0, 3),
+        (9, "t", 1, 0),
+        (9, "t", 2, 0),
+        (9, "u", 0, 2),
+    ]
+    assert [r for r in records if forgotten.covers("d1", r[0], place=r[1:])] == records[:1]
 
 
 def test_compare_fails_when_one_segment_is_worse_though_the_whole_is_better(tmp_path):

@@ -167,7 +167,7 @@ class ContextFeed:
         writes: dict[Name, DeviceWrite] = {}
         for record, change in changes:
             if self._forgotten and self._forgotten.covers(
-                change.device_id, change.timestamp, events.rescaled(record.timestamp)
+                change.device_id, change.timestamp, events.rescaled(record.timestamp), place=record.place
             ):
                 continue
             name: Name = feed, change.device_id

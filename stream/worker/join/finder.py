@@ -135,7 +135,7 @@ class ContextFinder:
         try:
             async for chunk in self._assignment.reread(spans):
                 held = _as_slice(chunk)
-                held.utterances, _ = self._forgotten.sift(held.partition, held.utterances)
+                held.utterances, _ = self._forgotten.sift(chunk.partition, held.utterances)
                 recalled = [Passed(held, dict.fromkeys(FEEDS, FOREVER))]
                 await self._in_dialogues(recalled, self.in_doubt(recalled, has_prompts), has_prompts, now)
         except KafkaError:

@@ -1,7 +1,9 @@
 """Dead letters on their way through the join. They go with their slices, so that a handover repeats none."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+
+from aiokafka import TopicPartition
 
 from stream.core.forgetting import Forgotten
 from stream.core.gate import LEAST_WEIGHT, Slice
@@ -9,9 +11,9 @@ from stream.kafka.dead_letters import DeadLetter
 
 
 class Refusals:
-    def __init__(self, partitions: Iterable[int], forgotten: Forgotten) -> None:
+    def __init__(self, partitions: Mapping[int, TopicPartition], forgotten: Forgotten) -> None:
         self._waiting = {number: deque[DeadLetter]() for number in partitions}
-        self._forgotten = forgotten
+        self._partitions, self._forgotten = partitions, forgotten
 
     def add(self, letter: DeadLetter) -> None:
         self._waiting[letter.record.partition].append(letter)
@@ -23,7 +25,7 @@ class Refusals:
 
     def refuse_the_forgotten(self, held: Slice) -> None:
         """Takes their utterances out of the slice."""
-        held.utterances, refused = self._forgotten.sift(held.partition, held.utterances)
+        held.utterances, refused = self._forgotten.sift(self._partitions[held.partition], held.utterances)
         if refused:
             letters = [
                 *self._waiting[held.partition],
@@ -42,5 +44,5 @@ class Refusals:
 
     def _veiled(self, letter: DeadLetter) -> DeadLetter:
         record = letter.record
-        is_covered = self._forgotten.covers_record(record.key, record.value, record.timestamp)
+        is_covered = self._forgotten.covers_record(record.key, record.value, record.timestamp, record.place)
         return DeadLetter.forgotten(record) if is_covered else letter
