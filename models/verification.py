@@ -1,5 +1,6 @@
 """Loading a bundle so that a bad one is refused before it answers anybody."""
 
+import time
 from pathlib import Path
 
 from models.backends.choice import Device
@@ -10,15 +11,20 @@ from models.model import Model
 from models.schema import Alternative, Item, Prompt, Turn
 
 
-def load_verified(folder: Path, device: Device, name: str | None = None) -> Model:
-    """It has answered requests of every kind, which also warms it up. `name` is the one that is expected."""
+def load_verified(folder: Path, device: Device, name: str | None = None, rest: float = 0.0) -> Model:
+    """It has answered requests of every kind, which also warms it up.
+
+    `name` is the one that is expected. It leaves the processor to others for `rest` seconds after each stage.
+    """
     try:
         bundle = Bundle.load(folder)
         if name and bundle.name != name:
             raise UserError(
                 f"{folder} now holds {bundle.name}, not {name}: put that back, or deploy this one"
             )
+        time.sleep(rest)
         model = Model.open(bundle, device)
+        time.sleep(rest)
         requests = _requests(model)
         answers = [*model.predict(requests), *model.predict(requests[:1])]
     except UserError:
@@ -30,6 +36,7 @@ def load_verified(folder: Path, device: Device, name: str | None = None) -> Mode
     confidences = [each for a in answers for each in (a.confidence, *(slot.confidence for slot in a.slots))]
     if not all(0 <= confidence <= 1 for confidence in confidences):
         raise UserError(f"the model bundle {folder} gives confidences that are not numbers: train it again")
+    time.sleep(rest)
     return model
 
 

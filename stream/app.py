@@ -125,9 +125,12 @@ async def read_orders() -> None:
     await pipeline.control.read_orders()
 
 
-@app.timer(0.25)  # type: ignore[untyped-decorator]
+@app.task  # type: ignore[untyped-decorator]
 async def follow_rollout() -> None:
-    await pipeline.control.follow_plan()
+    """A timer would warn whenever a model took longer to load than its interval."""
+    while not app.should_stop:
+        await pipeline.control.follow_plan()
+        await app.sleep(0.25)
 
 
 @app.timer(1.0)  # type: ignore[untyped-decorator]

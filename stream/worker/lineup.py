@@ -19,6 +19,8 @@ from stream.worker.log import describe_failure
 
 log = logging.getLogger("deixis.worker")
 
+_REST = 0.2  # Seconds between the stages of a load, in which the answers catch up.
+
 
 @dataclass(frozen=True, eq=False)
 class Served:
@@ -48,10 +50,10 @@ class Lineup(NamedTuple):
         return max(served.model.spec.turns for _, served in self.roles())
 
 
-def load(settings: Settings, routes: Mapping[str, Route], release: Release | None) -> Served:
+def load(settings: Settings, routes: Mapping[str, Route], release: Release | None, rest: float) -> Served:
     """Raises UserError for a bundle that is not fit to answer."""
     settings = settings.serving(release)
-    model = load_verified(Path(settings.model), settings.device, release.name if release else None)
+    model = load_verified(Path(settings.model), settings.device, release.name if release else None, rest)
     router, reference = Router(routes, model.name, model.spec), settings.load_reference(model.name)
     if advice := router.advice():
         log.info(advice)
@@ -75,7 +77,7 @@ class Models:
         """A worker whose planned model is bad starts with the latest one that is not."""
         for release in dict.fromkeys([plan.serving, *plan.earlier, None]):
             try:
-                self._load(release)  # Nothing waits yet, and another thread would keep memory of its own.
+                self._load(release, rest=0)  # Nothing waits yet, and a thread would keep memory of its own.
                 self.lineup = Lineup(self._loaded[release])
                 break
             except UserError as error:
@@ -108,12 +110,12 @@ class Models:
 
     async def _served(self, release: Release | None) -> Served:
         if release not in self._loaded:
-            await asyncio.to_thread(self._load, release)
+            await asyncio.to_thread(self._load, release, _REST)
         return self._loaded[release]
 
-    def _load(self, release: Release | None) -> None:
+    def _load(self, release: Release | None, rest: float) -> None:
         try:
-            self._loaded[release] = load(self._settings, self._routes, release)
+            self._loaded[release] = load(self._settings, self._routes, release, rest)
         except UserError:
             raise
         except Exception as error:  # Whatever is in a bundle, the one that serves goes on.

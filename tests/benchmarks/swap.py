@@ -36,7 +36,7 @@ def plans(folder):
         yield from ((role, Plan(trial=trial)), (role, None))
 
 
-@pytest.mark.parametrize("rate", [2000, 6000])
+@pytest.mark.parametrize("rate", [2000, 4000, 6000])
 def test_swaps(real_kafka, own_redis, generated, tmp_path, capsys, rate):
     phases, texts = [("start", None), *plans(tmp_path)], [example.text for example in generated]
     with closing(Deployment(real_kafka, own_redis.url, tmp_path)) as deployment:

@@ -43,8 +43,8 @@ Model.predict = predict
 if os.environ.get("SABOTAGE") == "slow loading":
     lineup.load = load_slowly
 if os.environ.get("SABOTAGE") == "killed by a rollout":
-    lineup.load = lambda settings, routes, release: (
-        os._exit(137) if release else _load(settings, routes, None)
+    lineup.load = lambda settings, routes, release, rest: (
+        os._exit(137) if release else _load(settings, routes, None, rest)
     )
 if os.environ.get("SABOTAGE") == "early commits":
     Pipeline.understand = commit_then_understand

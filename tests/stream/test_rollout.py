@@ -141,7 +141,7 @@ def test_a_model_that_is_replaced_is_freed_with_no_collection(folder):
     gc.disable()
     try:
         before = {id(each) for each in gc.get_objects()}
-        load(Settings(model=str(folder), device="cpu"), {}, None)
+        load(Settings(model=str(folder), device="cpu"), {}, None, rest=0)
         left = {type(each).__name__ for each in gc.get_objects() if id(each) not in before}
     finally:
         gc.enable()
@@ -154,9 +154,9 @@ def test_a_release_survives_training_into_its_folder(tmp_path):
     shelve(tmp_path, "the next")
     second = Release(bundles.muddled(tmp_path), str(tmp_path))
     for release in (first, second):
-        assert load(Settings(device="cpu"), {}, release).model.name == release.name
+        assert load(Settings(device="cpu"), {}, release, rest=0).model.name == release.name
     with pytest.raises(UserError, match="now holds"):
-        load(Settings(device="cpu"), {}, Release("another", str(tmp_path)))
+        load(Settings(device="cpu"), {}, Release("another", str(tmp_path)), rest=0)
 
 
 def test_orders_of_format_1_still_open():
