@@ -67,14 +67,14 @@ def test_swaps(real_kafka, own_redis, generated, tmp_path, capsys, rate):
     assert sorted((n, status) for _, n, _, status in answers) == [(n, "joined") for n in range(len(sent_at))]
     assert len(list(groupby(model for _, _, model, _ in answers))) > SWAPS
     times, waits = np.array([(at, at - sent_at[n]) for at, n, *_ in answers]).T
-    kinds = np.array([kind for kind, _ in phases] + ["end"])[
-        ((times - began) // PHASE_MS).clip(0, len(phases))
-    ]
+    numbers, pauses = (times - began) // PHASE_MS, np.diff(times, prepend=times[0])
     with capsys.disabled():
         print(
             f"\n{rate} a second, {len(answers)} answers, {memory >> 20} MB, {shed:.0f} shed from the shadow"
         )
         for kind in ("quiet", "swap", "canary", "shadow"):
-            own = kinds == kind
-            pause, (median, p99) = np.diff(times)[own[1:]].max(), np.percentile(waits[own], [50, 99])
-            print(f"  {kind:7} longest pause {pause:3} ms; wait {median:.0f} ms, p99 {p99:.0f} ms")
+            own = [number for number, (each, _) in enumerate(phases) if each == kind]
+            longest = [pauses[numbers == number].max() for number in own]
+            median, p99 = np.percentile(waits[np.isin(numbers, own)], [50, 99])
+            pause = f"longest pause {np.median(longest):.0f} ms as a rule and {max(longest)} at worst"
+            print(f"  {kind:7} {pause}; wait {median:.0f} ms, p99 {p99:.0f} ms")
