@@ -5,9 +5,11 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, Self
 
 from confluent_kafka.admin import AdminClient
+from filelock import FileLock
 
 from deploy.local.servers import Server, wait_for
 from models.errors import UserError
@@ -72,7 +74,7 @@ class Broker(Server):
         config = folder / "server.properties"
         config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
         # The quick compiler alone, so that a restart leaves the workers some CPU.
-        java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{_jars()}/*"]
+        java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{kafka_jars()}/*"]
         java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         storage = ["kafka.tools.StorageTool", "format", "--cluster-id", "deixis-test-cluster-0w", "--config"]
         _run([*java, *storage, str(config)], folder, "Kafka, which needs Java 17 or later, did not start")
@@ -102,15 +104,18 @@ class Cluster:
             broker.stop()
 
 
-def _jars() -> Path:
-    """Fetched the first time."""
+def kafka_jars() -> Path:
+    """Fetched the first time, by one process while any others wait."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = caches / "deixis" / f"kafka-{KAFKA_VERSION}"
-    if not (cache / "jars").exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        (cache / "pom.xml").write_text(_POM)
-        _run(["mvn", "-q", "-B", "dependency:copy-dependencies"], cache, "Maven could not fetch Kafka")
-        (cache / "target" / "dependency").rename(cache / "jars")
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / "lock"):
+        if not (cache / "jars").exists():
+            with TemporaryDirectory(dir=cache) as name:
+                work = Path(name)
+                (work / "pom.xml").write_text(_POM)
+                _run(["mvn", "-q", "-B", "dependency:copy-dependencies"], work, "Maven could not fetch Kafka")
+                (work / "target" / "dependency").rename(cache / "jars")
     return cache / "jars"
 
 

@@ -6,15 +6,18 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import yaml
 
+from deploy.local.kafka import kafka_jars
 from deploy.local.monitoring import Grafana, grafana_home
 from deploy.local.servers import RedisServer
 from models.errors import UserError
+from stream.process import free_port
 from tests.support.deployment import deixis
 from tests.support.servers import DEPLOY, INSTALL, eventually, installed, query
 
@@ -73,6 +76,40 @@ def test_a_server_that_cannot_start_says_why_at_once(tmp_path):
     server.command = [sys.executable, "-c", "raise SystemExit('no such option')"]
     with pytest.raises(UserError, match="did not start:\nno such option"):
         server.start()
+
+
+def test_servers_that_start_together_are_given_different_ports():
+    assert len({free_port() for _ in range(500)}) == 500
+
+
+@pytest.fixture
+def maven(tmp_path, monkeypatch):
+    """An empty cache, and a stand-in for Maven. Like Maven, it keeps a jar that is already there."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def writes(script):
+        start = "#!/bin/sh\nmkdir -p target/dependency; cd target/dependency\n"
+        (tmp_path / "mvn").write_text(f"{start}[ -f kafka.jar ] || {{ {script}; }} > kafka.jar\n")
+        (tmp_path / "mvn").chmod(0o755)
+
+    return writes
+
+
+def test_brokers_that_start_together_on_a_fresh_machine_fetch_kafka_once(maven, tmp_path):
+    maven(f"echo fetched >> '{tmp_path}/fetches'; sleep 0.3; echo whole")
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: (kafka_jars() / "kafka.jar").read_text(), range(4)))
+    assert found == ["whole\n"] * 4
+    assert (tmp_path / "fetches").read_text() == "fetched\n"
+
+
+def test_a_fetch_that_was_cut_short_leaves_no_half_jar(maven):
+    maven("echo half; exit 1")
+    with pytest.raises(UserError, match="Maven could not fetch Kafka"):
+        kafka_jars()
+    maven("echo whole")
+    assert (kafka_jars() / "kafka.jar").read_text() == "whole\n"
 
 
 @pytest.mark.parametrize("home", [".", "share/grafana"])
