@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 from contextlib import closing
 
 import pytest
@@ -22,6 +23,9 @@ _GROUPS = {
     "training": r"models/test_(dialogue|training|own_data)\.py",
 }
 _NICENESS = {"workers": 0, "operating": 5, "training": 19, "rest": 19}
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are first imported.
