@@ -22,8 +22,10 @@ async def advance(settings: Settings, change: Callable[[Plan], Plan], seconds: f
     before = await read_plan(settings)
     plan = change(before)
     await require_every_report(settings)
+    _heed_interruption()
     try:
-        return await _followed(settings, await _write(settings, plan), seconds)
+        reports = await _followed(settings, await _write(settings, plan), seconds)
+        _heed_interruption()
     except (UserError, asyncio.CancelledError) as error:  # The second is Ctrl-C.
         if await read_plan(settings) != plan:
             raise
@@ -31,6 +33,7 @@ async def advance(settings: Settings, change: Callable[[Plan], Plan], seconds: f
         with suppress(UserError):
             await _followed(settings, offset, min(seconds, _UNDO_WITHIN))
         raise UserError(f"{str(error) or 'interrupted'}. The rollout is undone") from None
+    return reports
 
 
 async def roll_back(settings: Settings, seconds: float) -> list[Report]:
@@ -47,6 +50,12 @@ async def roll_back(settings: Settings, seconds: float) -> list[Report]:
             f"rolled back to {model}, so do not repeat this. It is not confirmed: {why}"
         ) from None
     return reports
+
+
+def _heed_interruption() -> None:
+    """aiokafka swallows a cancellation that comes while a client closes."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 async def _write(settings: Settings, plan: Plan) -> int:

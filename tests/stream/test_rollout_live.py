@@ -1,5 +1,6 @@
 """Changing the model of running workers."""
 
+import asyncio
 import itertools
 import json
 import os
@@ -9,12 +10,17 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import msgspec
+import pytest
 from redis import Redis
 
+from models.errors import UserError
 from stream.core.rollout import Plan, Release, Trial
+from stream.kafka.orders import read_orders
+from stream.operations import rollout
+from stream.settings import Settings
 from tests.models.test_bundle import FORMAT_3
 from tests.support import bundles
 from tests.support.deployment import COMMAND, Deployment, metric
@@ -132,6 +138,29 @@ def test_the_wrong_redis_or_none_or_an_interruption_changes_no_model(real_kafka,
     worker.process.send_signal(signal.SIGCONT)
     assert "interrupted. The rollout is undone" in deploying.communicate()[1]
     eventually(lambda: models(deployment) == {starter.name: 60})
+
+
+@pytest.mark.parametrize(("step", "plans_written"), [("require_every_report", 0), ("give", 2)])
+def test_an_interruption_that_a_client_swallows_still_changes_no_model(
+    real_kafka, deployment, monkeypatch, step, plans_written
+):
+    """aiokafka swallows one that comes while it closes."""
+    deployment.create_topics()
+    settings, real = Settings.from_environment(deployment.environment), getattr(rollout, step)
+
+    async def swallowing(*arguments):
+        monkeypatch.setattr(rollout, step, real)
+        result = await real(*arguments)
+        asyncio.current_task().cancel()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
+        return result
+
+    monkeypatch.setattr(rollout, step, swallowing)
+    with pytest.raises(UserError if plans_written else asyncio.CancelledError):
+        asyncio.run(rollout.advance(settings, lambda plan: plan.deployed(Release("new", "folder")), 2))
+    orders = asyncio.run(read_orders(settings, deployment.topics.rollouts))
+    assert (orders.plan, orders.plan_offset + 1) == (Plan(), plans_written)
 
 
 def test_swaps_under_load_lose_repeat_and_degrade_nothing(deployment):
