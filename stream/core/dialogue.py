@@ -38,6 +38,7 @@ class Lane(NamedTuple):
     partition: int
     unbroken: Unbroken
     now: int = FOREVER  # In epoch milliseconds.
+    has_evicted: bool = False  # A history may then have begun again with a turn that came out of order.
 
 
 class _Past(Struct, gc=False):
@@ -53,7 +54,8 @@ class _Past(Struct, gc=False):
         if after is None:
             return self.is_cut or since < self.missed_until
         is_before_break = after.partition != self.lane.partition or after.offset < self.lane.unbroken.since
-        return since < self.missed_until and is_before_break
+        is_before_eviction = self.lane.has_evicted and after.timestamp < self.missed_until
+        return since < self.missed_until and (is_before_break or is_before_eviction)
 
 
 class Dialogues:

@@ -22,7 +22,7 @@ SHORT_RUN = [
 def test_nothing_is_lost_or_misjoined(tmp_path):
     with KafkaCluster(tmp_path, 3) as kafka:
         verdict, episodes, _ = play(kafka, tmp_path, 0, SHORT_RUN, rate=400)
-    assert not verdict.breaches, [found[:3] for found in verdict.breaches.values()]
+    assert not verdict.breaches, str({kind: found[:3] for kind, found in verdict.breaches.items()})
     assert len(episodes) == len(SHORT_RUN)
     assert verdict.counts["utterances"] > 10_000
     assert all(

@@ -150,11 +150,8 @@ def test_a_long_rebuild_skips_what_has_expired(world, monkeypatch):
     assert world.settle()["hours late"] == DEGRADED
 
 
-def test_an_evicted_history_is_degraded_until_there_is_room_to_rebuild_it(own_redis, new_world):
-    world = new_world(url=own_redis.url)
-    name = world.settings.qualified("screens.v1:d1")
-    world.send(screen("a", 0), screen("b", 0, device="d2"))
-    world.settle()
+def evict(world, history):
+    name = world.settings.qualified(history)
     for key in world.run(world.redis.keys("*")):  # So that only this history can be evicted.
         world.run(world.redis.persist(key))
     world.run(world.redis.expire(name, 100))
@@ -162,6 +159,13 @@ def test_an_evicted_history_is_degraded_until_there_is_room_to_rebuild_it(own_re
     world.run(world.redis.ping())
     world.run(world.redis.config_set("maxmemory", int(1.5 * world.run(world.redis.info())["used_memory"])))
     assert not world.run(world.redis.exists(name))
+
+
+def test_an_evicted_history_is_degraded_until_there_is_room_to_rebuild_it(own_redis, new_world):
+    world = new_world(url=own_redis.url)
+    world.send(screen("a", 0), screen("b", 0, device="d2"))
+    world.settle()
+    evict(world, "screens.v1:d1")
     world.send(screen("out of order", -5), utterance("evicted", 1), utterance("unseen", 1, device="d3"))
     world.settle()
     world.epoch_ms += MINUTE
@@ -172,6 +176,25 @@ def test_an_evicted_history_is_degraded_until_there_is_room_to_rebuild_it(own_re
     world.epoch_ms += 1000
     world.send(utterance("rebuilt", 2), utterance("screenless", 2, device="d3"))
     assert list(world.settle().values())[3:] == [("joined", "a"), NONE]
+
+
+@pytest.mark.parametrize("model_turns", [1, 3])
+@pytest.mark.parametrize("before", [[], [utterance("before the prompt", -DAY)]], ids=["empty", "begun again"])
+def test_an_eviction_that_first_shows_when_turns_are_read_puts_them_in_doubt(
+    own_redis, new_world, model_turns, before
+):
+    """The screen and the prompt are in the worker's copies, but the turn that used that prompt is not."""
+    world = new_world(url=own_redis.url, model_turns=model_turns)
+    world.epoch_ms += 1000
+    world.send(screen("a", -DAY), prompt(0))
+    for number in range(10):
+        world.send(utterance(f"u{number}", 1 + 10 * number))
+        world.settle()
+    evict(world, "turns.v1:d1")
+    world.send(*before, utterance("late", 2))
+    world.settle()
+    late, _ = world.answers[-1]
+    assert (late.utterance.utterance_id, late.prompt, late.context.dialogue) == ("late", None, "degraded")
 
 
 def test_lookups_that_keep_failing_hold_answers_only_briefly(world):

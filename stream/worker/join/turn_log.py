@@ -42,11 +42,11 @@ class TurnLog:
         unbroken = {held.partition: self._unbroken(held.partition) for held in slices}
         for held in slices:
             unbroken[held.partition] = _extended(unbroken[held.partition], held, now)
-        lanes = self._lanes(slices, unbroken, now)
         new: dict[str, list[Stored]] = defaultdict(list)
 
         def place(numbers: Iterable[int], read: Mapping[str, Turns] | None, widest: bool) -> list[int]:
             """Gives those that need more history, and every later one of their devices."""
+            lanes = self._lanes(slices, unbroken, now)  # Each time, since a read may have shown an eviction.
             unsettled, stuck = [], set()
             for n in numbers:
                 device = requests[n].utterance.device_id
@@ -91,7 +91,8 @@ class TurnLog:
         let_go_until = max(progress.expired_until, progress.evicted_until)
         for held in slices:
             known = unbroken[held.partition]
-            lane = Lane(held.partition, replace(known, mended=max(known.mended, let_go_until)), now)
+            kept = replace(known, mended=max(known.mended, let_go_until))
+            lane = Lane(held.partition, kept, now, has_evicted=bool(progress.evicted_until))
             lanes += [lane] * len(held.utterances)
         return lanes
 
