@@ -10,6 +10,7 @@ import functools
 import itertools
 import logging
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -30,6 +31,8 @@ log = logging.getLogger("deixis.model")
 
 _GRAPHS_KEPT = 128
 _capturing = threading.Lock()  # A new model warms up on a thread of its own, beside the one that serves.
+# Freeing a pinned buffer puts an event on the stream that captured it, which would ruin a capture under way.
+_dropped: list[tuple[Stage, torch.cuda.CUDAGraph]] = []
 
 
 def load_network(bundle: Bundle) -> Network:
@@ -53,9 +56,12 @@ class _Graph:
         self._stage = Stage(network, sizes, "cuda")
         self._graph = torch.cuda.CUDAGraph()
         self._stream = torch.cuda.current_stream()
+        weakref.finalize(self, _dropped.append, (self._stage, self._graph))
+        # Compiling and library set-up cannot be captured. They take seconds, so they hold no lock, and all
+        # that runs is on one stream, so that two models never use cuBLAS's working memory at once.
+        self._stage.compute()
+        self._stream.synchronize()
         with _capturing, torch.cuda.stream(_capturing_stream()):
-            self._stage.compute()  # Compiling and library set-up cannot be captured.
-            torch.cuda.synchronize()
             self._graph.capture_begin(pool, capture_error_mode="thread_local")
             try:
                 self._stage.compute()
@@ -74,6 +80,12 @@ class _Graph:
 @functools.cache
 def _capturing_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
+def _free_dropped() -> None:
+    with _capturing:
+        _dropped.clear()
+        torch.cuda.empty_cache()  # A dropped pool's memory is not used again until this.
 
 
 class CudaBackend:
@@ -124,5 +136,6 @@ class CudaBackend:
             if len(self._graphs) in (0, _GRAPHS_KEPT):
                 # One graph runs at a time, so they can share their working memory.
                 self._graphs, self._pool = {}, torch.cuda.graph_pool_handle()
+                _free_dropped()
             self._graphs[sizes] = _Graph(self._network, sizes, self._pool)
         return self._graphs[sizes]

@@ -1,5 +1,6 @@
 """Needs a card. Without one, test_kernels.py checks the kernels in Triton's interpreter."""
 
+import gc
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,11 +8,14 @@ import pytest
 import torch
 
 from models.backends import cuda
+from models.bundle import STARTER
 from models.examples import Query
 from models.model import Model
 from models.schema import Item
 from models.training.recipe import Recipe
 from models.training.trainer import train
+from models.verification import load_verified
+from tests.models.test_bundle import FORMAT_1, FORMAT_2, FORMAT_3
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
@@ -51,6 +55,52 @@ def test_graphs_are_dropped_and_captured_again(model, generated, monkeypatch):
     fresh = Model.load(device="cuda")
     assert_alike(fresh.predict(generated * 3), before * 3)
     assert fresh.backend.device == "cuda"
+
+
+def test_models_come_and_go_beside_one_that_keeps_capturing(model, generated, monkeypatch):
+    monkeypatch.setattr(cuda, "_GRAPHS_KEPT", 1)
+    wanted, rng = model.predict(generated), random.Random(0)
+    with ThreadPoolExecutor(1) as loader:
+        for folder in [STARTER, FORMAT_3, FORMAT_2, FORMAT_1] * 3:
+            loading = loader.submit(lambda folder=folder: load_verified(folder, "cuda").backend.device)
+            got, chosen = [], []
+            while not loading.done():
+                rows = rng.sample(range(len(generated)), rng.choice([1, 100, 200]))
+                got += model.predict([generated[n] for n in rows])
+                chosen += rows
+            assert (loading.result(), model.backend.device) == ("cuda", "cuda")
+            assert_alike(got, [wanted[n] for n in chosen])
+
+
+def test_a_dropped_model_gives_its_memory_back(generated):
+    reserved = []
+    gc.disable()  # A worker seldom collects.
+    try:
+        for _ in range(6):
+            Model.load(device="cuda").predict(generated)
+            reserved.append(torch.cuda.memory_reserved())
+    finally:
+        gc.enable()
+    assert reserved[-1] <= reserved[1]
+
+
+@pytest.mark.parametrize("folder", [STARTER, FORMAT_3], ids=["starter", "format 3"])
+def test_no_kernel_is_compiled_once_a_model_is_loaded(folder, generated, monkeypatch):
+    from triton import knobs
+
+    from models.backends.kernels import decoding, lstm, ngrams, screen, tagger
+
+    for kernel in (decoding._tags, lstm._lstm, ngrams._ngrams, screen._screen, tagger._tagger):
+        kernel.device_caches.clear()
+    compiled = []
+    monkeypatch.setattr(knobs.runtime, "jit_cache_hook", lambda **call: compiled.append(call["repr"]))
+    model = load_verified(folder, "cuda")
+    assert compiled
+    compiled.clear()
+    crowded = tuple(Item(str(n), "Onscreen_Book", f"volume {n} of a very long work") for n in range(50))
+    for requests in (generated, generated[:1], [Query("a! " * 660)], [Query("the last one", crowded)]):
+        model.predict(requests)
+    assert compiled == []
 
 
 def test_running_out_of_memory_moves_to_the_cpu_and_says_so(model, starter, generated, caplog):

@@ -5,6 +5,7 @@ row's arithmetic never depends on its neighbours. `TRITON_INTERPRET=1` runs the 
 """
 
 import functools
+import weakref
 
 import torch
 
@@ -25,7 +26,8 @@ def fuse(network: Network) -> Network:
     if network.marks:
         network.add_module("marks", torch.nn.Embedding.from_pretrained(network.marks.table()))  # type: ignore[no-untyped-call]
     if not network.ngrams.sees_doubts:
-        network.ngrams.of_text = functools.partial(ngrams.of_text, network.ngrams)  # type: ignore[method-assign]
+        tables = weakref.proxy(network.ngrams)  # A cycle would keep a dropped model's on the card.
+        network.ngrams.of_text = functools.partial(ngrams.of_text, tables)  # type: ignore[method-assign, arg-type]
     network.add_module("lstm", FusedBiLSTM(network.lstm, vectors.shape[1]))
     network.add_module("tagger", FusedTagger(network.tagger))
     return network

@@ -10,7 +10,7 @@ from models.backends.kernels.tiles import ROW_TILE, padded, tiled, times
 from models.network.screen_encoders import ScreenCNN
 
 
-@triton.jit(do_not_specialize=["row_count", "item_count"])
+@triton.jit(do_not_specialize=["row_count", "item_count", "name_length"])
 def _screen(
     types: tl.tensor,
     names: tl.tensor,
@@ -22,7 +22,7 @@ def _screen(
     context: tl.tensor,
     row_count: int,
     item_count: int,
-    NAME: tl.constexpr,
+    name_length: int,
     W: tl.constexpr,  # The widths of a word, the filters, the keys and the context.
     F: tl.constexpr,
     K: tl.constexpr,
@@ -39,10 +39,12 @@ def _screen(
     while item < item_count:
         place = row * item_count + item
         total, count = tl.zeros((ROWS, W), tl.float32), tl.zeros((ROWS, 1), tl.float32)
-        for token in tl.static_range(NAME):
-            word = tl.load(names + place * NAME + token, mask=exists, other=0)
+        token = 0
+        while token < name_length:
+            word = tl.load(names + place * name_length + token, mask=exists, other=0)
             total += tl.load(table + word * W + w).to(tl.float32)
             count += (word != 0).to(tl.float32)
+            token += 1
         values = tl.maximum(values, times((total / tl.maximum(count, 1)).to(tl.float16), filters, 0, W, F))
         keys = tl.where(tl.load(types + place, mask=exists, other=0) == k + 1, 1, keys).to(tl.float16)
         item += 1
