@@ -1,5 +1,5 @@
-PYTHON ?= python3
-PYTHONS ?= python3.11 python3.12 python3.13
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 DATA ?= ../shared/data
 BIN := .venv/bin
 LOCK := deploy/requirements.lock
@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # Compiling all that is installed takes minutes. This compiles what the commands and the worker import.
 COMPILE := PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import numpy.ma, stream.cli, stream.worker.faust_support'
 
-.PHONY: demo stack test lint faults limits accuracy variants dialogue starter docs dashboards matrix lock \
+.PHONY: demo stack test lint faults limits accuracy variants dialogue starter docs dashboards lock \
 	bench bench-scale bench-swap bench-dialogue bench-gpu bench-precision bench-f1 bench-drift bench-monitoring
 
 demo: .venv/demo.ok  ## The real worker on embedded servers.
@@ -24,10 +24,6 @@ lint: .venv/dev.ok
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-
-matrix:  ## Installs and tests a copy on each of $(PYTHONS).
-	for python in $(PYTHONS); do copy=$$(mktemp -d) && git ls-files | tar -cf - -T - | tar -xf - -C $$copy \
-		&& $(MAKE) -C $$copy test PYTHON=$$python && rm -rf $$copy || exit 1; done
 
 faults: .venv/dev.ok  ## The long fault run, about 40 minutes. It and limits need Linux, java, mvn and redis-server.
 	$(BIN)/python -m tests.faults $(OPTIONS)
@@ -86,11 +82,12 @@ dashboards: .venv/dev.ok  ## Rewrites deploy/grafana/dashboards.
 
 lock: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
-		--quiet --no-annotate --custom-compile-command 'make lock' --output-file $(LOCK)
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version $(VERSION) --upgrade \
+		--no-emit-package gensim --quiet --no-annotate --custom-compile-command 'make lock' --output-file $(LOCK)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("deixis needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' \
+		|| { echo "deixis needs Python $(VERSION): install it, or name it with make PYTHON=PATH" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # Apart from the rest, so that its many dependencies change no test. It does not import with pandas 3.1.

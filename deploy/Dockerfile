@@ -1,7 +1,7 @@
 # From the repository's root, with BuildKit:
 #   docker build -f deploy/Dockerfile -t deixis .
 #   docker build -f deploy/Dockerfile -t deixis:gpu --target gpu .
-ARG BASE=python:3.11-slim
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS source
 WORKDIR /src

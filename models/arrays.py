@@ -1,6 +1,6 @@
 """Arrays of ids. Id 0 is padding everywhere."""
 
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,11 @@ PAD = 0
 
 _PADDING = np.array([PAD], np.int32)
 PAIR_HASH = 7919
-_Ids = TypeVar("_Ids", bound=Any)  # In numpy or in torch, 64 bits wide.
 
 
-def pair_bucket(before: _Ids, word: _Ids, buckets: int) -> _Ids:
-    """For a word with the one before it. Padding gets bucket 0, which nothing else does."""
-    return cast(_Ids, ((before * PAIR_HASH + word) % buckets + 1) * word.clip(max=1))
+def pair_bucket[Ids: Any](before: Ids, word: Ids, buckets: int) -> Ids:
+    """For a word with the one before it, 64 bits wide in numpy or torch. Padding alone gets bucket 0."""
+    return cast(Ids, ((before * PAIR_HASH + word) % buckets + 1) * word.clip(max=1))
 
 
 def ranges(firsts: Ints | Rows, counts: Rows) -> Rows:
@@ -54,7 +53,7 @@ class Ragged(NamedTuple):
     def marked(self, is_wanted: NDArray[np.bool_]) -> Ints:
         """How many of each list's ids this table marks."""
         before = np.concatenate((_PADDING, is_wanted.take(self.values).cumsum(dtype=np.int32)))
-        return cast(Ints, before[self.starts + self.lengths] - before[self.starts])
+        return before[self.starts + self.lengths] - before[self.starts]
 
     def padded(self, rows: Rows | Ints, limit: int | None = None) -> Ints:
         return self.values.take(self.places(rows, limit))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -55,10 +55,7 @@ class Example(Query, frozen=True, gc=False, kw_only=True, omit_defaults=True):
         return bool(self.screen or self.prompt) if self.contextual is None else self.contextual
 
 
-Line = TypeVar("Line", bound=Query)
-
-
-def in_dialogues(
+def in_dialogues[Line: Query](
     lines: Iterable[Line], turns: int = TURNS, dialogues: dict[str | int, tuple[Turn, ...]] | None = None
 ) -> Iterator[Line]:
     """Gives each line the turns before it in its dialogue, so that no more than `turns` count.
@@ -74,11 +71,11 @@ def in_dialogues(
         yield replace(line, earlier=earlier[max(0, len(earlier) - turns + 1) :]) if earlier else line
 
 
-def read(path: str, kind: type[Line]) -> Iterator[Line]:
+def read[Line: Query](path: str, kind: type[Line]) -> Iterator[Line]:
     return (example for _, example in decode_lines(path, read_lines(path), kind))
 
 
-def decode_lines(
+def decode_lines[Line: Query](
     path: str, lines: Iterable[tuple[int, bytes]], kind: type[Line]
 ) -> Iterator[tuple[int, Line]]:
     decode = msgspec.json.Decoder(kind).decode

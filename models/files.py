@@ -9,12 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 from models.errors import UserError
 
 _CHUNK = 2048
-_Line = TypeVar("_Line")
 
 
 def read_lines(path: str) -> Iterator[tuple[int, bytes]]:
@@ -31,9 +30,9 @@ def numbered(path: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def in_chunks(lines: Iterable[_Line]) -> Iterator[list[_Line]]:
+def in_chunks[Line](lines: Iterable[Line]) -> Iterator[list[Line]]:
     """Enough lines at a time to fill the model's batches. Those before a bad one are still given."""
-    chunk: list[_Line] = []
+    chunk: list[Line] = []
     try:
         for line in lines:
             chunk.append(line)

@@ -3,19 +3,15 @@
 import weakref
 from collections.abc import Callable
 from types import MethodType
-from typing import TypeVar
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
-class Memo(dict[str, _Value]):
+class Memo[Value](dict[str, Value]):
     """`memo[key]` is `compute(key)`. It keeps no key longer than `longest`, and empties when full."""
 
-    def __init__(self, compute: Callable[[str], _Value], entries: int, longest: int) -> None:
+    def __init__(self, compute: Callable[[str], Value], entries: int, longest: int) -> None:
         self._compute, self._entries, self._longest = compute, entries, longest
 
-    def __missing__(self, key: str) -> _Value:
+    def __missing__(self, key: str) -> Value:
         value = self._compute(key)
         if len(self) >= self._entries:
             self.clear()
@@ -24,7 +20,7 @@ class Memo(dict[str, _Value]):
         return value
 
 
-def weakly(method: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
+def weakly[Key, Value](method: Callable[[Key], Value]) -> Callable[[Key], Value]:
     """For an object's cache of its own method. With no cycle, a model is freed as soon as it is replaced."""
     assert isinstance(method, MethodType)
     return MethodType(method.__func__, weakref.proxy(method.__self__))

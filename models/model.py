@@ -102,7 +102,9 @@ class Model:
         referents: list[Referent | None] = [None] * len(requests)
         for row in self._is_about_items[scores.intents].nonzero()[0].tolist():
             referents[row] = self._referent(features, row, intents[row], slots[row], scores.pointing)
-        return list(map(Prediction, intents, _rounded(scores.intent_confidences), slots, referents))
+        return list(
+            map(Prediction, intents, _rounded(scores.intent_confidences), slots, referents, strict=True)
+        )
 
     def _all_scores(self, features: Features) -> Scores:
         """By request, and by value in `features.words`. A request with no words gets the intent -1."""

@@ -46,7 +46,9 @@ def comparison(reports: Mapping[str, Sequence[Report]]) -> str:
                 _mean([getattr(getattr(r[s], f"{task}_f1"), average) for r in seeds]) for s, task in columns
             ]
             means.append(_mean([report["all"].frame_accuracy for report in seeds]))
-            rows.append([variant, *(map(_with_gain, means, first) if first else map(percent, means))])
+            rows.append(
+                [variant, *(map(_with_gain, means, first, strict=True) if first else map(percent, means))]
+            )
             first = first or means
         tables.append(aligned(rows if average == "micro" else [row[:-1] for row in rows]))
     return "\n\n".join(tables)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, compress
 from operator import attrgetter, not_
-from typing import Annotated, Literal, Protocol, TypeVar, get_args
+from typing import Annotated, Literal, Protocol, get_args
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -28,7 +28,6 @@ _LENGTHS = (2, 4, 7, 11, 16)
 _RECOGNISED = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 _Count = Annotated[float, Meta(ge=0, le=1e15)]
-_Key = TypeVar("_Key")
 _INTENT, _CONFIDENCE, _SLOTS, _LABEL, _REFERENT, _TEXT, _SCREEN, _PROMPT = map(
     attrgetter, ("intent", "confidence", "slots", "label", "referent", "text", "screen", "prompt")
 )
@@ -61,7 +60,7 @@ def add(total: Tally, more: Tally) -> None:
             into.having[trait] = into.having.get(trait, 0) + count
 
 
-def add_each(totals: dict[_Key, Tally], more: Mapping[_Key, Tally]) -> None:
+def add_each[Key](totals: dict[Key, Tally], more: Mapping[Key, Tally]) -> None:
     for key, tally in more.items():
         add(totals.setdefault(key, {}), tally)
 

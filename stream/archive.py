@@ -13,7 +13,7 @@ from models.files import in_chunks, read_lines, replacing
 from stream.core.durations import HOUR
 from stream.core.events import UNREADABLE, BadRecord
 from stream.quality import records
-from stream.quality.records import Kind, Label, Monitored, Raw, Sample, Tallied, Time
+from stream.quality.records import Kind, Label, Raw, Sample, Tallied, Time
 from stream.settings import Settings
 
 NAMES: Mapping[Kind, str] = {Label: "labels", Sample: "samples", Tallied: "tallies"}
@@ -65,7 +65,9 @@ class Archive:
         ):
             raise UserError(f"{out} is one of the files being read: name another")
 
-    def each(self, kind: type[Monitored], since: int, take: Callable[[Monitored, Raw], object]) -> None:
+    def each[Monitored: (Sample, Label, Tallied)](
+        self, kind: type[Monitored], since: int, take: Callable[[Monitored, Raw], object]
+    ) -> None:
         def decoded(_: Kind, raws: Sequence[Raw]) -> list[tuple[int, BadRecord]]:
             refused: list[tuple[int, BadRecord]] = []
             for record, raw in records.decode_all(kind, raws, refused):

@@ -17,7 +17,7 @@ def context(
         raise UserError(f"{prefix}_KEY_FILE needs {prefix}_CERT_FILE")
     with _reading(f"{prefix}_CA_FILE", "it holds no certificate in PEM"):
         made = ssl.create_default_context(cafile=ca_file or None)
-    # Python 3.13 turns this on, and it refuses the home-made authorities that Kafka's own manual gives.
+    # This default refuses the home-made authorities that Kafka's own manual gives.
     made.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if cert_file:
         fault = "they are not a certificate and its key in PEM, or the key needs another password"

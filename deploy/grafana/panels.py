@@ -1,7 +1,7 @@
 """Queries, panels and dashboards, in the few shapes that deixis uses."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.models import common as options
@@ -12,7 +12,6 @@ from stream import metrics
 from stream.metrics import Metric
 
 Panel = stat.Panel | table.Panel | timeseries.Panel
-_Panel = TypeVar("_Panel", stat.Panel, table.Panel, timeseries.Panel)
 Queries = Mapping[str, str]  # PromQL, by its legend or column.
 
 SHARE = "percentunit"
@@ -140,7 +139,9 @@ def choice(label: str, among: str) -> dashboard.QueryVariable:
     )
 
 
-def _filled(panel: _Panel, about: About, queries: Mapping[str, prometheus.Dataquery]) -> _Panel:
+def _filled[Kind: (stat.Panel, table.Panel, timeseries.Panel)](
+    panel: Kind, about: About, queries: Mapping[str, prometheus.Dataquery]
+) -> Kind:
     for n, (legend, query) in enumerate(queries.items()):
         panel.with_target(query.legend_format(legend).ref_id(_ref(n)))
     return panel.title(about.title).description(about.description).unit(about.unit).datasource(_SOURCE)

@@ -5,7 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from models.errors import UserError
 from stream.process import free_port
@@ -13,10 +13,8 @@ from stream.process import free_port
 INSTALL = "apt-get install default-jre-headless maven redis-server prometheus"
 DEPLOY = Path(__file__).parents[1]
 
-_Result = TypeVar("_Result")
 
-
-def wait_for(check: Callable[[], _Result], seconds: float) -> _Result:
+def wait_for[Result](check: Callable[[], Result], seconds: float) -> Result:
     """The first true value that `check` gives, or its last when the time is up."""
     deadline = time.monotonic() + seconds
     while not (result := check()) and time.monotonic() < deadline:

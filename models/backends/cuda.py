@@ -52,7 +52,7 @@ def load_network(bundle: Bundle) -> Network:
 class _Graph:
     """The network captured for one shape of batch."""
 
-    def __init__(self, network: Network, sizes: Sizes, pool: "torch.cuda._POOL_HANDLE") -> None:
+    def __init__(self, network: Network, sizes: Sizes, pool: torch.cuda._POOL_HANDLE) -> None:
         self._stage = Stage(network, sizes, "cuda")
         self._graph = torch.cuda.CUDAGraph()
         self._stream = torch.cuda.current_stream()

@@ -94,7 +94,7 @@ class _Screens(NamedTuple):
     item_of_title: Rows
 
     @classmethod
-    def of(cls, screens: Sequence[Sequence[Item]]) -> "_Screens":
+    def of(cls, screens: Sequence[Sequence[Item]]) -> _Screens:
         identities = list(map(id, screens))
         distinct = {0: (_NO_ITEM,)} | dict(zip(identities, screens, strict=True))
         numbers = np.fromiter(map(dict(zip(distinct, count())).__getitem__, identities), np.int32)

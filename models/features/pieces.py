@@ -54,7 +54,7 @@ class Pieces:
 
     def _keep(self, data: bytes, starts: Rows, ends: Rows) -> Ints:
         """Each of these pieces' first row among those kept, and then how many each has."""
-        pieces = list(map(data.__getitem__, map(slice, starts.tolist(), ends.tolist())))
+        pieces = list(map(data.__getitem__, map(slice, starts.tolist(), ends.tolist(), strict=True)))
         places, size = {}, 4 * self._columns
         for piece in dict.fromkeys(pieces):
             packed = self._packed(piece.decode(errors="surrogatepass"))

@@ -30,7 +30,9 @@ class PeepholeBiLSTM(nn.Module):
 
         steps, rows, _ = inputs.shape
         real = (torch.arange(steps, device=inputs.device)[:, None] < lengths)[..., None]
-        gate_inputs = both_ways(*map(nn.functional.linear, (inputs, inputs), self.input, self.bias))
+        gate_inputs = both_ways(
+            *map(nn.functional.linear, (inputs, inputs), self.input, self.bias, strict=True)
+        )
         peep_i, peep_o, peep_f = self.peephole[:, None].chunk(3, 2)
         recurrent = self.recurrent.transpose(1, 2)
         state = cell = inputs.new_zeros(2, rows, self.hidden)

@@ -4,7 +4,6 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import msgspec
 
@@ -16,7 +15,6 @@ log = logging.getLogger("deixis.train")
 
 Located = Iterator[tuple[str, Example]]  # Each with its place, such as "nlu.yml, line 7".
 
-_Document = TypeVar("_Document")
 
 _SIGNATURES = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16: save it as UTF-8",
@@ -55,7 +53,7 @@ def validated(
         raise UserError(f"{place}: {error}") from None
 
 
-def decode_document(path: str, source: bytes, kind: type[_Document], wrong: str) -> _Document:
+def decode_document[Document](path: str, source: bytes, kind: type[Document], wrong: str) -> Document:
     """A file that is one JSON value. `wrong` follows the path where it is JSON of another kind."""
     try:
         return msgspec.json.decode(source, type=kind)
@@ -95,10 +93,7 @@ def as_text(path: str, data: bytes) -> str:
     return text
 
 
-_Part = TypeVar("_Part")
-
-
-def decoded(place: str, raw: msgspec.Raw, kind: type[_Part]) -> _Part:
+def decoded[Part](place: str, raw: msgspec.Raw, kind: type[Part]) -> Part:
     try:
         return msgspec.json.decode(raw, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:

@@ -2,15 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from msgspec import Raw, Struct
 
 from models.examples import LabelledSpan
 from models.readers.common import Located, Notes, decoded, validated
 from models.schema import Act, Prompt
-
-_Part = TypeVar("_Part")
 
 
 class Span(Struct):
@@ -57,7 +54,7 @@ def to_examples(
         yield place, example
 
 
-def each_turn(where: str, turns: list[Raw], kind: type[_Part]) -> Iterator[tuple[int, str, _Part]]:
+def each_turn[Part](where: str, turns: list[Raw], kind: type[Part]) -> Iterator[tuple[int, str, Part]]:
     """Each turn with its index and its place."""
     for index, raw in enumerate(turns):
         place = _place(where, index)

@@ -25,6 +25,6 @@ def holds_them(data: bytes) -> bool:
     first, _, rest = data.removeprefix(codecs.BOM_UTF8).strip().partition(b"\n")
     try:
         fields = msgspec.json.decode(first, type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return not first
     return "rasa_nlu_data" not in fields and ("text" in fields or bool(rest))

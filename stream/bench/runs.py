@@ -53,7 +53,7 @@ class Live(Struct, frozen=True):
     faults: Faults
 
 
-def launch_worker(environment: Mapping[str, str], log: Path) -> "Popen[bytes]":
+def launch_worker(environment: Mapping[str, str], log: Path) -> Popen[bytes]:
     return Worker(environment, log).process
 
 

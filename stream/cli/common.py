@@ -37,7 +37,7 @@ class Number(click.FloatRange):
 def device_ids(context: click.Context, parameter: click.Parameter, ids: tuple[str, ...]) -> tuple[str, ...]:
     try:
         return msgspec.json.decode(msgspec.json.encode(ids), type=tuple[Id, ...])
-    except (msgspec.ValidationError, UnicodeError):
+    except msgspec.ValidationError, UnicodeError:
         raise click.BadParameter("a device's id is UTF-8 text of 1 to 256 characters") from None
 
 

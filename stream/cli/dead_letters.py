@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from stream.operations.resending import DeadLetters, Letter
 
 _SHOWN = 20  # For each cause.
-_Result = TypeVar("_Result")
 
 cause_option = click.option(
     "--cause",
@@ -44,7 +43,7 @@ def list_letters(causes: tuple[str, ...], resent: bool, as_json: bool) -> None:
     """
     counts = Counter[tuple[str, str, str]]()
 
-    async def read(topic: "DeadLetters") -> None:
+    async def read(topic: DeadLetters) -> None:
         async for letters in topic.read(causes, resent):
             if as_json:
                 click.echo("".join(json.dumps(_described(letter)) + "\n" for letter in letters), nl=False)
@@ -88,11 +87,11 @@ def resend(causes: tuple[str, ...], every: bool, again: bool) -> None:
     sys.exit(1 if skipped else 0)
 
 
-def _run(work: Callable[["DeadLetters"], Awaitable[_Result]]) -> _Result:
+def _run[Result](work: Callable[[DeadLetters], Awaitable[Result]]) -> Result:
     from stream.kafka import commands
     from stream.operations.resending import DeadLetters
 
-    async def run() -> _Result:
+    async def run() -> Result:
         topic = DeadLetters(read_settings())
         await topic.open()
         return await work(topic)
@@ -100,7 +99,7 @@ def _run(work: Callable[["DeadLetters"], Awaitable[_Result]]) -> _Result:
     return commands.run(run())
 
 
-def _described(letter: "Letter") -> dict[str, object]:
+def _described(letter: Letter) -> dict[str, object]:
     """Bytes that are not UTF-8 become lone surrogates, from which they can be recovered."""
     (record, cause, message, is_whole, refused_at), is_resent = letter
     key, value = (

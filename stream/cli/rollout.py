@@ -203,7 +203,7 @@ def _named(release: Release | None) -> str:
     return plain(f"{release.name} in {release.folder}") if release else "the workers' DEIXIS_MODEL"
 
 
-def _show(reports: Sequence["Report"]) -> None:
+def _show(reports: Sequence[Report]) -> None:
     for report in reports:
         parts = f"{report.worker} serves {report.serving}", report.trial, report.failure
         click.echo(plain("; ".join(filter(None, parts))))

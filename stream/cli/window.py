@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Window(NamedTuple):
-    archive: "Archive"
+    archive: Archive
     span: int | None  # In milliseconds.
     end: int | None  # None for files that are read to their end.
 

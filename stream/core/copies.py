@@ -1,6 +1,6 @@
 """A worker's copies of recently used histories, in bounded memory."""
 
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 
 class _Stretch(Protocol):
@@ -13,10 +13,7 @@ class _Stretch(Protocol):
     def keep_last(self, count: int) -> None: ...
 
 
-_History = TypeVar("_History", bound=_Stretch)
-
-
-class Copies(Generic[_History]):
+class Copies[History: _Stretch]:
     """Kept in two generations.
 
     When the young one has taken in half of the budget it becomes the old one, and whatever was not used
@@ -26,17 +23,17 @@ class Copies(Generic[_History]):
     def __init__(self, budget_bytes: int, entries: int) -> None:
         """A history that grows keeps its last few `entries`."""
         self._generation_bytes, self._entries = budget_bytes // 2, entries
-        self._young: dict[str, _History] = {}
-        self._old: dict[str, _History] = {}
+        self._young: dict[str, History] = {}
+        self._old: dict[str, History] = {}
         self._taken = 0
 
-    def get(self, device: str) -> _History | None:
+    def get(self, device: str) -> History | None:
         history = self._young.get(device)
         if history is None and (history := self._old.get(device)):
             self.put(device, history)
         return history
 
-    def put(self, device: str, history: _History) -> None:
+    def put(self, device: str, history: History) -> None:
         self._old.pop(device, None)
         self._young[device] = history
         self._take(history.size())

@@ -4,7 +4,7 @@ import itertools
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -31,7 +31,6 @@ _Timestamp = int | float | Annotated[datetime, Meta(tz=True)] | None
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_Event = TypeVar("_Event")
 
 
 class BadRecord(Exception):
@@ -181,13 +180,13 @@ def decode_tombstone(key: bytes | None, record_time: int) -> Forget:
 def _device_in(key: bytes | None) -> str | None:
     try:
         return msgspec.convert((key or b"").decode(), Id)
-    except (UnicodeDecodeError, msgspec.ValidationError):
+    except UnicodeDecodeError, msgspec.ValidationError:
         return None
 
 
-def decode_event(
-    decoder: msgspec.json.Decoder[_Event], value: bytes | None, largest: int = MAX_BYTES
-) -> _Event:
+def decode_event[Event](
+    decoder: msgspec.json.Decoder[Event], value: bytes | None, largest: int = MAX_BYTES
+) -> Event:
     if value is None:
         raise BadRecord("not_json", "the record has no value")
     if len(value) > largest:

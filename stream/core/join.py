@@ -7,7 +7,7 @@ Whenever the right one is in doubt, none is used.
 
 import functools
 from collections.abc import Sequence
-from typing import Literal, Protocol, TypeVar, get_args
+from typing import Literal, Protocol, get_args
 
 from msgspec import Struct
 
@@ -20,8 +20,6 @@ Status = Literal["joined", "blank", "none", "stale", "degraded"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 NAMED_REACH = 128  # A named screen is sought this many screens either side of the utterance.
-
-Found = TypeVar("Found", covariant=True)
 
 
 class Context(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -74,7 +72,7 @@ def unjoined(utterance: Utterance) -> Joined:
     return Joined(utterance, utterance.text, context, utterance.screen)
 
 
-class Lookup(Protocol[Found]):
+class Lookup[Found](Protocol):
     def find(self, utterance: Utterance, history: History, widest: bool) -> Found | None:
         """None if a wider stretch of history might settle it. `widest` says that there is none."""
 

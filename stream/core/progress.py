@@ -69,7 +69,7 @@ class Progress(Struct, frozen=True):
     def usual_bytes(self) -> int:
         return max((mark.usual_bytes for mark in self.marks.values()), default=0)
 
-    def has_lost_since(self, earlier: "Progress") -> bool:
+    def has_lost_since(self, earlier: Progress) -> bool:
         return any(p not in self.marks or self.marks[p].offset < m.offset for p, m in earlier.marks.items())
 
 

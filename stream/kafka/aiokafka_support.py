@@ -1,4 +1,4 @@
-"""Every use of aiokafka 0.14.0's private parts, and the reason for it.
+"""Every use of aiokafka 0.15.0's private parts, and the reason for it.
 
 - Brokers accept a header name that is not UTF-8, but aiokafka raises on it at every attempt, so one would
   stop its partition for good. A batch that raises is read again by aiokafka's Python reader, leniently.
@@ -157,7 +157,7 @@ class _Batches(_MemoryRecordsPy):  # type: ignore[misc]
     partition: TopicPartition
     expected: int  # The next offset, if none is missing.
 
-    def next_batch(self) -> "_Batch":
+    def next_batch(self) -> _Batch:
         raw = self._next_slice
         batch = _Batch(super().next_batch(), raw, self.partition)
         if batch.base_offset is not None:

@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from aiokafka.errors import KafkaError
 
 from models.errors import UserError
 from stream.kafka.connection import explain
 
-_Result = TypeVar("_Result")
 
-
-def run(work: Coroutine[Any, Any, _Result]) -> _Result:
+def run[Result](work: Coroutine[Any, Any, Result]) -> Result:
     try:
         return asyncio.run(work)
     except (KafkaError, TimeoutError) as error:

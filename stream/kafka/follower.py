@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaTimeoutError
@@ -17,18 +17,17 @@ from stream.settings import Settings
 _PATIENCE = 15.0
 _LIST_EVERY = 20.0  # Added partitions are noticed this soon.
 _SEEK_EVERY = 3.0  # And missing topics.
-_Kind = TypeVar("_Kind")
 
 
-class Reading(NamedTuple, Generic[_Kind]):
-    kind: _Kind
+class Reading[Kind](NamedTuple):
+    kind: Kind
     partition: TopicPartition
     raws: list[Raw]
 
 
-class Follower(Generic[_Kind]):
+class Follower[Kind]:
     def __init__(
-        self, settings: Settings, kinds: Mapping[str, _Kind], since: int, may_lack: Sequence[str] = ()
+        self, settings: Settings, kinds: Mapping[str, Kind], since: int, may_lack: Sequence[str] = ()
     ) -> None:
         """`kinds` is by topic. They are read in its order."""
         self._settings, self._kinds, self._since = settings, kinds, max(0, since)
@@ -37,7 +36,7 @@ class Follower(Generic[_Kind]):
         self._partitions: list[TopicPartition] = []
         self._listed_at, self._may_lack, self.missing = -math.inf, may_lack, list(kinds)
 
-    async def catch_up(self) -> AsyncGenerator[Reading[_Kind]]:
+    async def catch_up(self) -> AsyncGenerator[Reading[Kind]]:
         """All that Kafka has now and had not before. After a KafkaError, another call goes on from there."""
         if time.monotonic() - self._listed_at > (_SEEK_EVERY if self.missing else _LIST_EVERY):
             self._partitions = await partitions_of(self._settings, *self._kinds, may_lack=self._may_lack)

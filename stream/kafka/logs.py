@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, KafkaTimeoutError
@@ -17,7 +17,6 @@ Offsets = Mapping[TopicPartition, int]
 
 REQUEST_TIMEOUT = 2.0
 _CHUNK_BYTES = 1 << 20
-_Answer = TypeVar("_Answer")
 _closing: set[asyncio.Task[None]] = set()
 
 
@@ -64,7 +63,7 @@ class Prober:
         if self._consumer:
             await stop_consumer(self._consumer)
 
-    async def _ask(self, question: Callable[[AIOKafkaConsumer], Awaitable[_Answer]]) -> _Answer | None:
+    async def _ask[Answer](self, question: Callable[[AIOKafkaConsumer], Awaitable[Answer]]) -> Answer | None:
         async with self._turn:
             consumer = self._consumer or AIOKafkaConsumer(**self._options)
             try:
@@ -73,7 +72,7 @@ class Prober:
                         await consumer.start()
                         self._consumer = consumer
                     return await question(consumer)
-            except (KafkaError, TimeoutError):
+            except KafkaError, TimeoutError:
                 self._consumer = None
                 close_soon(stop_consumer(consumer))
                 return None

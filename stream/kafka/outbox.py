@@ -7,7 +7,6 @@ failure the producer is replaced, because its sequence numbers may have a gap.
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Generic, TypeVar
 
 from aiokafka import AIOKafkaProducer, errors
 
@@ -22,7 +21,6 @@ from stream.settings import Settings
 log = logging.getLogger("deixis.kafka")
 
 Place = tuple[str, int]  # A topic and a partition number, which wraps round.
-_Item = TypeVar("_Item")
 
 ATTEMPT_TIMEOUT = 10.0  # Then what is left is packed again, so an answer that has become late says so.
 _RETRY_PAUSE = 0.5
@@ -31,12 +29,12 @@ _TOO_LARGE = errors.MessageSizeTooLargeError, errors.RecordListTooLargeError
 _PASSING = TimeoutError, errors.KafkaTimeoutError, errors.OutOfOrderSequenceNumber, errors.UnknownProducerId
 
 
-class Outbox(Generic[_Item]):
+class Outbox[Item]:
     def __init__(
         self,
         settings: Settings,
-        pack: Callable[[Iterable[_Item], int], Iterable[Message]],
-        too_large: Callable[[str, _Item], Sequence[_Item]],
+        pack: Callable[[Iterable[Item], int], Iterable[Message]],
+        too_large: Callable[[str, Item], Sequence[Item]],
         compression: str | None = None,
     ) -> None:
         """`pack` also takes the time. `too_large` gives what to send in place of an item that is refused."""
@@ -60,7 +58,7 @@ class Outbox(Generic[_Item]):
         if self._producer:
             await abandon(self._producer)
 
-    async def send(self, parcels: Mapping[Place, list[_Item]], is_wanted: Callable[[], bool]) -> bool:
+    async def send(self, parcels: Mapping[Place, list[Item]], is_wanted: Callable[[], bool]) -> bool:
         """Empties the lists. Gives False if it failed and was then no longer wanted."""
         while places := [place for place, items in parcels.items() if items]:
             try:
@@ -78,7 +76,7 @@ class Outbox(Generic[_Item]):
                 await asyncio.sleep(_RETRY_PAUSE)
         return True
 
-    async def _attempt(self, parcels: Mapping[Place, list[_Item]], places: Sequence[Place]) -> None:
+    async def _attempt(self, parcels: Mapping[Place, list[Item]], places: Sequence[Place]) -> None:
         async with asyncio.timeout(ATTEMPT_TIMEOUT):
             producer = self._producer or await self._connect()
             sends = (self._deliver(producer, *place, parcels[place]) for place in places)
@@ -90,7 +88,7 @@ class Outbox(Generic[_Item]):
                 (failure for failure in failures if not isinstance(failure, errors.KafkaError)), failures[0]
             )
 
-    async def _deliver(self, producer: AIOKafkaProducer, topic: str, number: int, items: list[_Item]) -> None:
+    async def _deliver(self, producer: AIOKafkaProducer, topic: str, number: int, items: list[Item]) -> None:
         partition = number % len(await producer.partitions_for(topic))
         while items:
             batch, most = producer.create_batch(), self._batch_bytes.get(topic)

@@ -8,7 +8,7 @@ from stream.core import events, history
 from stream.core.copies import Copies
 from stream.core.dialogue import Lane, Unbroken
 from stream.core.events import BadRecord, Change, Feed, Utterance
-from stream.core.join import NAMED_REACH, NOT_ASKED, Found, Joined, Lookup, PromptLookup, ScreenLookup
+from stream.core.join import NAMED_REACH, NOT_ASKED, Joined, Lookup, PromptLookup, ScreenLookup
 from stream.core.routing import IntentEvent, Router
 from stream.core.turns import Turns
 from stream.offline.scratch import Histories
@@ -91,7 +91,7 @@ def join(
         yield requests if prompts.began_empty and model_turns == 1 else list(map(in_dialogue, requests))
 
 
-def _as_of(lookup: Lookup[Found], entries: Histories, said: Utterance) -> Found:
+def _as_of[Found](lookup: Lookup[Found], entries: Histories, said: Utterance) -> Found:
     found = lookup.find(said, entries.latest(said.device_id, said.timestamp), False)
     for reach in (_NEARBY, NAMED_REACH + 1):
         found = found or lookup.find(

@@ -8,7 +8,7 @@ worker has it.
 import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 from aiokafka.errors import KafkaTimeoutError
@@ -29,7 +29,6 @@ from stream.settings import Settings
 
 _PATIENCE = 30.0
 _AHEAD_MS = 3000
-_Answer = TypeVar("_Answer")
 
 
 class Forgot(NamedTuple):
@@ -87,7 +86,7 @@ async def _extent(settings: Settings, topics: Sequence[str]) -> tuple[dict[str, 
     return by_topic, min(latest, END_OF_TIME)
 
 
-def _answered(answer: _Answer | None) -> _Answer:
+def _answered[Answer](answer: Answer | None) -> Answer:
     if answer is None:
         raise KafkaTimeoutError
     return answer

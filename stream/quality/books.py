@@ -1,7 +1,6 @@
 """Samples, labels and tallies in, and figures out: for the worker's monitor and `deixis report` alike."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -19,7 +18,6 @@ ALL = "all"  # In place of a model or a segment.
 SCOPES: tuple[Scope, ...] = (*SEGMENTS, "all")
 
 _OF_DESIGNS = "intent", "sampled"
-_Value = TypeVar("_Value")
 
 
 class Figures(Struct, frozen=True):
@@ -103,7 +101,7 @@ class Books:
         )
 
 
-def _within(values: Mapping[tuple[str, Segment], _Value], model: str, scope: Scope) -> list[_Value]:
+def _within[Value](values: Mapping[tuple[str, Segment], Value], model: str, scope: Scope) -> list[Value]:
     return [value for key, value in values.items() if model in (ALL, key[0]) and scope in (ALL, key[1])]
 
 

@@ -69,7 +69,7 @@ class Odds:
 def draws(device_ids: Iterable[str], utterance_ids: Iterable[str]) -> Numbers:
     """For each pair, a number from 0 up to 1 that is as good as random and always the same."""
     devices = map(crc32, map(str.encode, device_ids), repeat(_SALT))
-    bits = np.fromiter(map(crc32, map(str.encode, utterance_ids), devices), np.uint64)
+    bits = np.fromiter(map(crc32, map(str.encode, utterance_ids), devices, strict=True), np.uint64)
     for odd in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):  # A checksum is linear: ids in a row would show it.
         bits = (bits ^ bits >> 29) * np.uint64(odd)
     return (bits >> 11) / 2.0**53

@@ -1,7 +1,7 @@
 """What is on `nlu.samples`, `nlu.labels` and `nlu.tallies`. A record without a `format` has format 1."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -93,11 +93,10 @@ class Raw(NamedTuple):
 
 
 Kind = type[Sample] | type[Label] | type[Tallied]
-Monitored = TypeVar("Monitored", Sample, Label, Tallied)
 _decoders = {kind: msgspec.json.Decoder(kind) for kind in (Sample, Label, Tallied)}
 
 
-def decode(kind: type[Monitored], value: bytes | None) -> Monitored:
+def decode[Monitored: (Sample, Label, Tallied)](kind: type[Monitored], value: bytes | None) -> Monitored:
     """Raises BadRecord, which names the field and never its value."""
     record = decode_event(_decoders[kind], value, _LARGEST)
     assert isinstance(record, kind)
@@ -106,7 +105,7 @@ def decode(kind: type[Monitored], value: bytes | None) -> Monitored:
     return record
 
 
-def decode_all(
+def decode_all[Monitored: (Sample, Label, Tallied)](
     kind: type[Monitored], raws: Iterable[Raw], refused: list[tuple[int, BadRecord]]
 ) -> Iterator[tuple[Monitored, Raw]]:
     """Adds to `refused` the place of each that cannot be read, and why."""

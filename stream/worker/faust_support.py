@@ -1,4 +1,4 @@
-"""Every departure from Faust 0.15.3's defaults, and the reason for it.
+"""Every departure from Faust 0.15.6's defaults, and the reason for it.
 
 Faust runs the agents, their channels, the timer, the web server and the process. Its Kafka driver is
 switched off, because it acknowledges records whose agent failed, commits past holes, only logs a failed

@@ -3,10 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import ParamSpec, TypeVar
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
 _LOOP_WAITS = 0.02  # Seconds.
 
@@ -15,9 +11,9 @@ class ModelThread:
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(1, "inference")
 
-    async def run(
-        self, work: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
-    ) -> _Result:
+    async def run[**Arguments, Result](
+        self, work: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         """The event loop stands still for short work.
 
         Otherwise the two threads would trade the interpreter's lock at every array operation and every

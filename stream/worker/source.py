@@ -87,7 +87,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
             if not assignment or assignment is not self.assignment or not assignment.is_placed:
                 return None
             positions = {p: await self._consumer.position(p) for p in assignment.partitions}
-        except (errors.IllegalStateError, errors.ConsumerStoppedError):
+        except errors.IllegalStateError, errors.ConsumerStoppedError:
             return None
         except REFUSALS as error:
             raise UserError(explain(error)) from None
@@ -131,7 +131,7 @@ class Source(ConsumerRebalanceListener):  # type: ignore[misc]
                 }
                 if moved:
                     await consumer.commit({partition: beginnings[partition] for partition in moved})
-        except (errors.CommitFailedError, TimeoutError):
+        except errors.CommitFailedError, TimeoutError:
             return
         if assignment is not self.assignment:
             return

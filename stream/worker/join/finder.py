@@ -18,7 +18,6 @@ from stream.core.holes import Holes
 from stream.core.join import (
     NAMED_REACH,
     NOT_ASKED,
-    Found,
     Joined,
     Lookup,
     PromptLookup,
@@ -142,7 +141,7 @@ class ContextFinder:
             return False
         return True
 
-    async def _as_of(
+    async def _as_of[Found](
         self,
         feed: Feed,
         lookup_with: Callable[[Holes | None], Lookup[Found]],

@@ -13,7 +13,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from aiokafka.errors import KafkaError
 
@@ -38,7 +38,6 @@ _PIECE = 200  # Records.
 _REST_AFTER_READING, _REST_AFTER_FIGURES = 3, 100  # Times the processor time that the step took.
 _LONGEST_REST = 20.0
 _RETRY_AFTER = 30.0
-_Result = TypeVar("_Result")
 
 
 class _Term:
@@ -153,8 +152,8 @@ class Monitor:
             term.has_new_labels, term.refreshed_at = False, now
             term.rested_at = now + min(_LONGEST_REST, _REST_AFTER_FIGURES * seconds)
 
-    async def _timed(self, work: Callable[[], _Result]) -> tuple[_Result, float]:
-        def timed() -> tuple[_Result, float]:
+    async def _timed[Result](self, work: Callable[[], Result]) -> tuple[Result, float]:
+        def timed() -> tuple[Result, float]:
             start = time.thread_time()
             return work(), time.thread_time() - start
 

@@ -69,7 +69,9 @@ class Shadow:
             self._metrics.trial_failed(lineup.tried)
             return
         outcomes = zip(
-            map(tally.segment_of, requests), map(difference, answers, share.predictions), strict=True
+            map(tally.segment_of, requests),
+            map(difference, answers, share.predictions, strict=True),
+            strict=True,
         )
         self._metrics.shadowed(share, Counter(outcomes))
         await asyncio.sleep(share.seconds)  # Answers get at least half of the time.
