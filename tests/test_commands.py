@@ -106,7 +106,7 @@ def test_a_file_as_windows_saves_it_or_gzipped_reads_like_a_clean_one(tmp_path):
         (b'{"words": "hello"}', "line 1: Object missing required field `text`", 0),
         ('{"text": "café"}'.encode("cp1252"), "UTF-8", 0),
         (GOOD.decode().encode("utf-16"), "is UTF-16", 0),
-        (b'{"text": "", "x": ' + b"[" * 100_000, "line 1: nested too deeply", 0),
+        (b'{"text": "", "x": ' + b"[" * 1_000_000, "line 1: nested too deeply", 0),
         (None, "No such file", 0),
     ],
     ids=range(6),

@@ -177,7 +177,7 @@ def test_a_whole_data_set_is_told_what_to_give():
 REFUSED = [
     (json.dumps([SGD], indent=1).encode()[:30], "line 3: Input data was truncated"),
     (json.dumps([SGD]).encode("utf-16"), "is UTF-16"),
-    (b"[" * 100_000, "nested too deeply"),
+    (b"[" * 1_000_000, "nested too deeply"),
     ([], "there are no examples"),
     ([1], "nor an array of Sim-M, Sim-R or Schema-Guided dialogues"),
     ([SIM, {"turns": []}], "dialogue number 2: Object missing required field `dialogue_id`"),

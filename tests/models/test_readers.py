@@ -199,7 +199,7 @@ REFUSED = [
     ("a.json", RASA_JSON.replace(', "intent": "yes"', ""), "line 4, example 2: Object missing"),
     ("a.json", RASA_JSON.replace("11", "99"), "line 2, example 1: slot 5..99 is not within"),
     ("a.json", RASA_JSON.encode("utf-16"), "is UTF-16"),
-    ("a.json", '{"a":' * 100_000, "nested too deeply"),
+    ("a.json", '{"a":' * 1_000_000, "nested too deeply"),
     ("a.yml", yml("- hi", "there"), "line 5: an example starts with `- `"),
     ("a.yml", yml("- to [Rome](city"), "line 4: a broken annotation"),
     ("a.yml", yml("- to [Rome]{entity: city}"), "line 4: expected an annotation"),
